@@ -1,0 +1,1 @@
+add_folder_library(analyzer_search . analyzer_workload analyzer_device)
