@@ -1,0 +1,62 @@
+// An operation graph of cuDNN's backend API, kept as the attributes that the program set, so that
+// setting them again rebuilds it, whatever its operations are.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cudnntrace {
+
+struct Attribute {
+  int32_t name = 0;  // cudnnBackendAttributeName_t
+  int32_t type = 0;  // cudnnBackendAttributeType_t
+  // Integers, enums, booleans, characters; two a fraction; for descriptors, indices into
+  // Graph::descriptors.
+  std::vector<int64_t> integers;
+  std::vector<double> reals;
+
+  bool operator==(const Attribute&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.name);
+    visit(2, self.type);
+    visit(3, self.integers);
+    visit(4, self.reals);
+  }
+};
+
+struct Descriptor {
+  int32_t type = 0;                   // cudnnBackendDescriptorType_t
+  std::vector<Attribute> attributes;  // No handles and no pointers.
+
+  const Attribute* find(int32_t name) const;
+  // The attribute's first value, or `otherwise` if it was never set.
+  int64_t integer(int32_t name, int64_t otherwise) const;
+  double real(int32_t name, double otherwise) const;
+  std::vector<int64_t> integers(int32_t name) const;
+
+  bool operator==(const Descriptor&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.type);
+    visit(2, self.attributes);
+  }
+};
+
+struct Graph {
+  // Each refers only to earlier ones; the last is the operation graph. Empty where the graph is
+  // known only from a spec, a log or `plan_json`.
+  std::vector<Descriptor> descriptors;
+  std::vector<std::string> operations;  // Such as conv_fwd, add, relu_fwd.
+  uint64_t id = 0;                      // Equal for equal computations, in every process.
+  std::string plan_json;                // For a plan that the program loaded from JSON.
+
+  bool operator==(const Graph&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.descriptors);
+    visit(2, self.operations);
+    visit(3, self.id);
+    visit(4, self.plan_json);
+  }
+};
+
+}  // namespace cudnntrace

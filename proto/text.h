@@ -1,0 +1,45 @@
+// Small pieces of text handling that do not depend on the locale, which belongs to the shim's host.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cudnntrace {
+
+// Text that is not valid notation. The message names the cause.
+struct NotationError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+// The pieces between any of `separators`, without the empty ones.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+// Lower case, with the no-break spaces, multiplication signs and arrows of pasted text as ASCII.
+std::string plain_notation(std::string_view text);
+
+// Nothing unless all of `text` is a number that fits.
+template <class Number>
+std::optional<Number> to_number(std::string_view text) {
+  Number number{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return number;
+}
+
+// Bytes from `512`, `64M`, `1.5 GiB` and the like. K, M, G and T are powers of 1024, with or
+// without `B` or `iB`. Throws NotationError.
+int64_t parse_size(std::string_view text);
+
+// FNV-1a: the same on every machine and in every release, because files hold it.
+uint64_t stable_hash(std::string_view bytes);
+
+}  // namespace cudnntrace
