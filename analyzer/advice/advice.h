@@ -1,0 +1,40 @@
+// Turns results into changes that a user can make.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/search/analysis.h"
+#include "analyzer/search/searcher.h"
+
+namespace cudnntrace {
+
+struct Finding {
+  // algorithm, layout, precision, channels, batch, workspace, fallback, autotune, dynamic_shapes,
+  // determinism or wrong_result.
+  std::string kind;
+  std::string spec;                   // Empty if it is about the whole model.
+  std::string message;                // One sentence.
+  std::vector<std::string> evidence;  // Also what the figure leaves out.
+  std::vector<std::string> changes;   // Exactly what to do, PyTorch first.
+  std::optional<double> saving_us;    // A step, and only where it was measured.
+};
+
+struct FrontierPoint {
+  int64_t workspace_bytes = 0;
+  double time_us = 0;  // A step, if no call may have more workspace than that.
+};
+
+struct Advice {
+  std::vector<Finding> findings;        // Wrong results first, then by time saved.
+  std::vector<FrontierPoint> frontier;  // By rising workspace; empty unless measured.
+};
+
+using TryVariants = std::function<std::vector<ProblemResult>(const std::vector<Variant>&)>;
+
+Advice advise(const ModelResult& model, const Constraints& constraints,
+              const TryVariants& try_variants);
+
+}  // namespace cudnntrace

@@ -1,0 +1,93 @@
+// What the search can ask of cuDNN and a GPU.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/device/outcomes.h"
+#include "proto/choice.h"
+#include "proto/problem.h"
+
+namespace cudnntrace {
+
+struct KnobRange {
+  int32_t type = 0;
+  int64_t least = 0, most = 0, stride = 1;
+
+  auto operator<=>(const KnobRange&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.type);
+    visit(2, self.least);
+    visit(3, self.most);
+    visit(4, self.stride);
+  }
+};
+
+// An engine that accepts the problem. Its knobs' values may still all be refused.
+struct Engine {
+  int64_t number = 0;
+  std::vector<KnobRange> knobs;  // Ascending by type.
+  Notes notes;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.number);
+    visit(2, self.knobs);
+    visit(3, self.notes);
+  }
+};
+
+struct Listing {
+  Outcome outcome;                 // Not ok: the problem cannot be replayed, and why.
+  std::vector<Choice> heuristic;   // Mode A then B, or Get*_v7; best first, each once.
+  std::vector<Choice> fallback;    // The fallback heuristic's.
+  std::vector<Choice> algorithms;  // Legacy API: every algorithm with each math type.
+  std::vector<Engine> engines;     // Graph API.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.outcome);
+    visit(2, self.heuristic);
+    visit(3, self.fallback);
+    visit(4, self.algorithms);
+    visit(5, self.engines);
+  }
+};
+
+struct Samples {
+  Outcome outcome;
+  std::vector<double> times_us;  // One a round.
+  bool throttled = false;        // The GPU's clocks were held down while these were taken.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.outcome);
+    visit(2, self.times_us);
+    visit(3, self.throttled);
+  }
+};
+
+// Calls about one problem in a row are cheap: its graph, plans and buffers are kept. A crash, hang
+// or fault is an outcome of the choice that caused it, and the device goes on working.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual Listing list(const Problem& problem) = 0;
+  // One plan a choice.
+  virtual std::vector<Plan> plan(const Problem& problem, const std::vector<Choice>& choices) = 0;
+
+  // The rest needs info().measures.
+
+  // Runs each choice once untimed if it has not run yet, then times `rounds` rounds of all of them,
+  // interleaved, and starting each round with the next choice, so that drift falls on all alike.
+  virtual std::vector<Samples> time(const Problem& problem, const std::vector<Choice>& choices,
+                                    int rounds, Cache cache) = 0;
+  // Checks a convolution against an fp64 reference, and another graph against `trusted`'s output.
+  // Status::kUnchecked where neither is possible.
+  virtual Outcome check(const Problem& problem, const Choice& choice, const Choice& trusted) = 0;
+  // How many other processes are computing on this GPU; nothing if that cannot be known.
+  virtual std::optional<int> other_users() = 0;
+};
+
+}  // namespace cudnntrace

@@ -1,0 +1,108 @@
+// What a device says of itself and of a choice. Results files hold these, so numbers are for good.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/enums.h"
+
+namespace cudnntrace {
+
+enum class Status : int32_t {
+  kOk = 0,
+  kUnsupported = 1,
+  kOutOfMemory = 2,
+  kFailed = 3,  // cuDNN refused to execute it.
+  kCrashed = 4,
+  kHung = 5,
+  kFaulted = 6,      // It poisoned the CUDA context.
+  kWrongResult = 7,  // Wrong values, or writes outside its buffers.
+  kUnchecked = 8,
+  kNotReplayable = 9,
+  kNeedsGpu = 10,  // cuDNN cannot answer this from a device description.
+};
+
+// `ok`, `unsupported`, `out_of_memory`, `wrong_result`...
+std::string to_string(Status status);
+
+struct Outcome {
+  Status status = Status::kOk;
+  std::string reason;
+
+  bool ok() const { return status == Status::kOk; }
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.status);
+    visit(2, self.reason);
+  }
+};
+
+// cuDNN's numerical and behaviour notes. For a legacy algorithm they follow from its documentation.
+struct Notes {
+  bool tensor_core = false;  // On f32 data that means TF32, or down-conversion.
+  bool down_converts_inputs = false;
+  bool reduced_precision_reduction = false;
+  bool fft = false;
+  bool winograd = false;
+  bool nondeterministic = false;
+  bool compiles_at_run_time = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.tensor_core);
+    visit(2, self.down_converts_inputs);
+    visit(3, self.reduced_precision_reduction);
+    visit(4, self.fft);
+    visit(5, self.winograd);
+    visit(6, self.nondeterministic);
+    visit(7, self.compiles_at_run_time);
+  }
+};
+
+// Those that are set: `tensor_core`, `nondeterministic`...
+std::vector<std::string> names_of(const Notes& notes);
+
+struct Plan {
+  Outcome outcome;
+  std::optional<int64_t> workspace_bytes;
+  Notes notes;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.outcome);
+    visit(2, self.workspace_bytes);
+    visit(3, self.notes);
+  }
+};
+
+enum class Cache : int32_t { kCold = 0, kWarm = 1 };
+
+struct DeviceInfo {
+  std::string name;
+  int64_t cudnn_version = 0;
+  std::string cudnn_path;
+  bool measures = false;  // A GPU is behind it, not only a description.
+  int64_t driver_version = 0;
+  int64_t compute_capability = 0;  // 90 for 9.0.
+  int64_t multiprocessors = 0;
+  int64_t clock_khz = 0;
+  int64_t memory_bytes = 0;
+  double peak_bytes_per_second = 0;  // 0 if unknown.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.name);
+    visit(2, self.cudnn_version);
+    visit(3, self.cudnn_path);
+    visit(4, self.measures);
+    visit(5, self.driver_version);
+    visit(6, self.compute_capability);
+    visit(7, self.multiprocessors);
+    visit(8, self.clock_khz);
+    visit(9, self.memory_bytes);
+    visit(10, self.peak_bytes_per_second);
+  }
+};
+
+// The nominal dense FLOP/s at the device's clock; nothing for an unknown architecture or type.
+std::optional<double> peak_flops(const DeviceInfo& device, DataType type, bool tensor_core);
+
+}  // namespace cudnntrace

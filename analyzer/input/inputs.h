@@ -1,0 +1,23 @@
+// Finds the files that the user named, tells their formats by content, and reads them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyzer/input/sink.h"
+
+namespace cudnntrace {
+
+struct InputSummary {
+  std::vector<std::string> results_files;  // Found among the inputs, and left to the search.
+  int64_t invalid_lines = 0;
+};
+
+// `paths` are files, folders (searched at any depth) or `-`. Every sink gets every event. A bad
+// input is a warning where another is good; otherwise throws UserError.
+InputSummary read_inputs(const std::vector<std::string>& paths, const std::vector<Sink*>& sinks);
+
+// Gives the problems of `--conv` as one source that lists problems. Throws UserError.
+void read_specs(const std::vector<std::string>& specs, const std::vector<Sink*>& sinks);
+
+}  // namespace cudnntrace

@@ -1,0 +1,88 @@
+// What every reader turns its input into: a stream of events, so that memory does not grow with
+// the calls. Events of one thread arrive in order; those of different threads need not.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/support/environment.h"
+#include "proto/choice.h"
+#include "proto/problem.h"
+
+namespace cudnntrace {
+
+// One process of a trace or log, or one list of specs.
+struct Source {
+  std::string path;
+  bool lists_problems = false;  // It names problems and records no run.
+  std::string host;
+  int64_t process = 0;
+  std::optional<int64_t> rank;
+  std::optional<int64_t> start_unix_ns;  // Events' times count from here.
+};
+
+struct ModelName {
+  std::string name;
+  bool is_explicit = false;  // From CUDNNTRACE_MODEL or a marker, not from a script or file name.
+};
+
+// All that many calls have in common.
+struct Site {
+  ModelName model;
+  Environment environment;
+  Problem problem;
+  std::optional<Choice> choice;
+  std::optional<int64_t> workspace_bytes;
+  int32_t status = 0;     // cuDNN's; 0 is success.
+  bool captured = false;  // Into a CUDA graph, whose replays cannot be seen.
+  int32_t device = 0;
+  uint64_t stream = 0;
+};
+
+struct Call {
+  uint32_t site = 0;
+  bool is_trial = false;
+  int64_t thread = 0;
+  std::optional<int64_t> time_ns;
+};
+
+// Host time that went into finding a choice for a site's problem.
+struct Preparation {
+  enum class Kind { kHeuristics, kPlanBuilding, kFind };
+  Kind kind = Kind::kHeuristics;
+  uint32_t site = 0;  // Only its model, environment and problem count.
+  int64_t thread = 0;
+  std::optional<int64_t> time_ns;
+  int64_t duration_ns = 0;
+  int64_t count = 1;            // Plans built, or algorithms that a Find call timed.
+  std::vector<Choice> offered;  // What a legacy Get or Find call answered, best first.
+};
+
+// What became of one entry of the tuning file.
+struct TuningOutcome {
+  int line = 0;
+  std::string entry;
+  bool applied = false;
+  std::string reason;  // Why not.
+};
+
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  // The events that follow belong to this source.
+  virtual void begin(const Source& source) = 0;
+  // A source numbers its sites from 0 up, and gives each before any event that refers to it.
+  virtual void site(uint32_t number, const Site& site) = 0;
+  virtual void call(const Call& call) = 0;
+  virtual void preparation(const Preparation& preparation) = 0;
+  // The program marked a step of the model.
+  virtual void step(const ModelName& model, int64_t thread, std::optional<int64_t> time_ns) = 0;
+  // A later outcome for a line replaces the earlier one.
+  virtual void tuning(const TuningOutcome& outcome) = 0;
+  // Why the source holds no call, where it says.
+  virtual void explain_empty(const std::string& reason) = 0;
+};
+
+}  // namespace cudnntrace

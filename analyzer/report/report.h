@@ -1,0 +1,42 @@
+// All that a report shows, and a function for each of its forms.
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "analyzer/advice/advice.h"
+#include "analyzer/search/analysis.h"
+#include "analyzer/workload/load.h"
+
+namespace cudnntrace {
+
+struct ModelReport {
+  ModelResult result;
+  Advice advice;
+};
+
+struct Report {
+  std::vector<ModelReport> models;
+  // What was asked, for the method and for the commands that a report suggests.
+  WorkloadRequest request;
+  SearchOptions options;
+  std::string saved_tuning;  // The tuning file that this run wrote, if any.
+  int64_t invalid_lines = 0;
+};
+
+struct TerminalStyle {
+  bool colour = false;
+  bool everything = false;  // --all: every problem and finding, not one screen.
+};
+
+void write_terminal(const Report& report, const TerminalStyle& style, std::ostream& out);
+void write_json(const Report& report, std::ostream& out);
+void write_csv(const Report& report, std::ostream& out);
+void write_html(const Report& report, std::ostream& out);
+
+// The pins and the verified winners. Throws UserError if there are none, or if the models were
+// analyzed on unlike GPUs or cuDNN versions.
+TuningFile tuning_of(const Report& report);
+
+}  // namespace cudnntrace

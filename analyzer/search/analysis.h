@@ -1,0 +1,101 @@
+// What the search found out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/device/outcomes.h"
+#include "analyzer/search/options.h"
+#include "analyzer/workload/workload.h"
+
+namespace cudnntrace {
+
+enum class Level { kTraced, kPlanned, kMeasured };
+
+std::string to_string(Level level);
+
+// Who first proposed a candidate.
+enum class Origin : int32_t {
+  kTrace = 0,
+  kHeuristic = 1,
+  kFallback = 2,
+  kEngines = 3,
+  kDeep = 4,
+  kPin = 5
+};
+
+std::string to_string(Origin origin);
+
+struct Timing {
+  double median_us = 0;
+  double mean_us = 0;
+  double stdev_us = 0;
+  int samples = 0;
+};
+
+struct Candidate {
+  Choice choice;
+  Origin origin = Origin::kTrace;
+  std::optional<int> heuristic_rank;  // From 0.
+  bool is_fallback = false;           // The fallback heuristic offers it.
+  Outcome outcome;
+  std::optional<int64_t> workspace_bytes;
+  std::optional<Notes> notes;
+  std::optional<Timing> timing;
+  bool verified = false;  // Its output was checked and is right.
+  // Why it may not win though it runs, such as `workspace limit` or `tf32`; empty if it may.
+  std::string barred;
+};
+
+// A call's time as selected less its time with another choice, with a 95% confidence interval.
+struct Saving {
+  double us = 0;
+  double low_us = 0;
+  double high_us = 0;
+};
+
+struct Coverage {
+  int64_t engines = 0;  // With a choice that builds.
+  int64_t valid = 0;    // Choices known to build.
+  int64_t timed = 0;
+  bool cut_short = false;  // By the budget.
+};
+
+struct ProblemResult {
+  ProblemUse use;
+  Level level = Level::kTraced;
+  Outcome outcome;  // Not ok: why the problem was not replayed.
+  // Fastest first where measured, otherwise in the heuristic's order.
+  std::vector<Candidate> candidates;
+  // Indices into `candidates`. `best` needs a measurement. It is the selected choice unless another
+  // is verified and surely faster, or the selected one is barred or wrong.
+  std::optional<size_t> selected, best, pinned;
+  std::optional<Saving> saving;  // Where `best` is not `selected`; negative if that was barred.
+  // A faster one still, which only --relax would allow.
+  std::optional<size_t> relaxed_best;
+  std::optional<Saving> relaxed_saving;
+  Coverage coverage;
+  double search_seconds = 0;
+
+  // Null for no index.
+  const Candidate* at(std::optional<size_t> index) const {
+    return index ? &candidates[*index] : nullptr;
+  }
+  std::optional<double> time_us(std::optional<size_t> index) const {
+    if (!index || !candidates[*index].timing) return std::nullopt;
+    return candidates[*index].timing->median_us;
+  }
+};
+
+struct ModelResult {
+  Model model;  // Its problems have moved into `problems`.
+  Level level = Level::kTraced;
+  // Where it was planned or measured. At the traced level only what the input says.
+  DeviceInfo device;
+  std::string shortfall;  // Why the level is no higher.
+  std::vector<ProblemResult> problems;
+};
+
+}  // namespace cudnntrace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/device/open_devices.h"
+#include "proto/tuning_file.h"
+
+namespace cudnntrace {
+
+enum class Depth : int32_t { kSelected = 0, kHeuristics = 1, kEngines = 2, kDeep = 3 };
+
+std::string to_string(Depth depth);
+
+// What a winner has to respect.
+struct Constraints {
+  std::optional<int64_t> workspace_limit;
+  bool deterministic = false;
+  bool relax = false;  // It may be less deterministic or less precise than the selected choice.
+};
+
+struct Shard {
+  int index = 0;
+  int count = 1;
+};
+
+struct SearchOptions {
+  bool replay = true;
+  Depth depth = Depth::kEngines;
+  double budget_seconds = 120;
+  bool exhaustive = false;  // Sample every candidate to the full, with no racing and no budget.
+  Cache cache = Cache::kCold;
+  Constraints constraints;
+  std::vector<TuningEntry> pins;
+  std::optional<Shard> shard;  // Work on this part only, and leave the rest out of the analysis.
+  DeviceRequest device;        // `traced` is filled in for each model.
+  std::vector<std::string> results_files;  // To reuse.
+  std::string results_folder;              // To save into; if empty, nothing is saved.
+};
+
+}  // namespace cudnntrace

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "analyzer/search/analysis.h"
+
+namespace cudnntrace {
+
+// A problem that the program did not run, and the filter through which it would pick a choice.
+struct Variant {
+  Problem problem;
+  bool allow_tf32 = true;
+  bool deterministic = false;
+};
+
+// Plans and measures at the highest level that the machine and the saved results allow.
+class Searcher {
+ public:
+  explicit Searcher(SearchOptions options);
+  ~Searcher();
+
+  // Throws UserError.
+  std::vector<ModelResult> search(const Workload& workload);
+
+  // One result a variant, on the model's device, saved and reused like any other. `selected` is
+  // what a framework would run: the heuristic's first choice that passes the variant's filter and
+  // does not down-convert. Only that one is timed. Its level may be lower than the model's.
+  std::vector<ProblemResult> try_variants(const ModelResult& model,
+                                          const std::vector<Variant>& variants);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cudnntrace

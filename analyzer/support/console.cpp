@@ -1,0 +1,55 @@
+#include "analyzer/support/console.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <set>
+
+#include "proto/printable.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr const char* kClearLine = "\r\x1b[K";
+
+std::mutex console_mutex;
+std::string status_line;
+
+void say(const char* label, std::string_view message) {
+  const std::lock_guard lock(console_mutex);
+  std::fprintf(stderr, "%scudnn-analyze: %s%s\n%s", status_line.empty() ? "" : kClearLine, label,
+               printable(message).c_str(), status_line.c_str());
+}
+
+}  // namespace
+
+void note(std::string_view message) { say("", message); }
+
+void warn(std::string_view message) {
+  static std::set<std::string> given;
+  if (const std::lock_guard lock(console_mutex); !given.emplace(message).second) return;
+  say("warning: ", message);
+}
+
+void print_error(std::string_view message) { say("error: ", message); }
+
+void show_status(std::string_view line) {
+  if (!is_terminal(stderr)) return;
+  const std::lock_guard lock(console_mutex);
+  if (line.empty() && status_line.empty()) return;
+  status_line = printable(line);
+  std::fprintf(stderr, "%s%s", kClearLine, status_line.c_str());
+}
+
+bool is_terminal(std::FILE* stream) {
+  const char* terminal = std::getenv("TERM");
+  return isatty(fileno(stream)) && !(terminal && std::string_view(terminal) == "dumb");
+}
+
+bool wants_colour(std::FILE* stream) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  return is_terminal(stream) && !(no_colour && *no_colour);
+}
+
+}  // namespace cudnntrace
