@@ -1,15 +1,61 @@
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(yaml-cpp REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+# Finds what the build needs, and names in one message all that is missing.
+set(missing_packages "")
 
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-find_path(CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include REQUIRED)
-find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDA_INCLUDE_DIR} REQUIRED)
+# Arguments after the Debian and conda-forge package names go to find_package.
+macro(require_package debian conda name)
+  find_package(${name} ${ARGN} QUIET)
+  note_if_missing(${name}_FOUND ${debian} ${conda})
+endmacro()
+
+macro(note_if_missing variable debian conda)
+  if(NOT ${variable})
+    list(APPEND missing_packages ${debian})
+    list(APPEND missing_conda_packages ${conda})
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+require_package(libfmt-dev fmt fmt)
+require_package(libcli11-dev cli11 CLI11)
+require_package(nlohmann-json3-dev nlohmann_json nlohmann_json)
+require_package(libyaml-cpp-dev yaml-cpp yaml-cpp)
+require_package(zlib1g-dev zlib ZLIB)
+require_package(pkg-config pkg-config PkgConfig)
+if(PkgConfig_FOUND)
+  pkg_check_modules(re2 QUIET IMPORTED_TARGET re2)
+endif()
+note_if_missing(re2_FOUND libre2-dev re2)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+note_if_missing(PROTOZERO_INCLUDE_DIR libprotozero-dev protozero)
+if(CUDNNTRACE_TESTS)
+  require_package(libgmock-dev gmock GTest)
+  require_package(librapidcheck-dev rapidcheck rapidcheck)
+endif()
+
+# NVIDIA's pip packages, where tools/setup or pip's build put them, come before the system's.
+set(cache_folder "$ENV{CUDNNTRACE_CACHE}")
+if(NOT cache_folder)
+  set(cache_folder "$ENV{HOME}/.cache/cudnntrace")
+endif()
+set(nvidia_places HINTS ${cache_folder}/nvidia/packages ENV CUDA_HOME /usr/local/cuda)
+find_path(CUDA_INCLUDE_DIR cuda.h ${nvidia_places} PATH_SUFFIXES include nvidia/cu13/include)
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h ${nvidia_places} PATH_SUFFIXES include nvidia/cudnn/include)
+
+set(advice "")
+if(missing_packages)
+  list(JOIN missing_packages " " debian)
+  list(JOIN missing_conda_packages " " conda)
+  string(APPEND advice "Libraries are missing. On Debian or Ubuntu:\n  sudo apt-get install ${debian}\n"
+                       "Without root:\n  conda install -c conda-forge ${conda}\n")
+endif()
+if(NOT CUDA_INCLUDE_DIR OR NOT CUDNN_INCLUDE_DIR)
+  string(APPEND advice "The headers of CUDA or cuDNN 9 are missing. Set CUDA_HOME, or fetch them:\n"
+                       "  pip install --no-deps --target ${cache_folder}/nvidia/packages "
+                       "-r tools/requirements/nvidia.txt\n")
+endif()
+if(advice)
+  message(FATAL_ERROR "${advice}")
+endif()
 
 # Headers only: nothing here links cuDNN or CUDA.
 add_library(nvidia_headers INTERFACE)
