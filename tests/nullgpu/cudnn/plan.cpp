@@ -1,0 +1,140 @@
+#include "tests/nullgpu/cudnn/plan.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "tests/nullgpu/core/tallies.h"
+#include "tests/nullgpu/cudnn/dispatch.h"
+
+namespace nullgpu {
+namespace {
+
+using nlohmann::json;
+
+int enumerator(const std::string& name) {
+  static const auto* values = new std::map<std::string, int>{
+#include "cudnn_enumerators.inc"
+  };
+  return values->at(name);
+}
+
+std::string json_of(cudnnBackendDescriptor_t plan) {
+  const auto get = [plan](int64_t capacity, char* text) {
+    int64_t size = 0;
+    const cudnnStatus_t status =
+        REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
+                                       CUDNN_TYPE_CHAR, capacity, &size, text);
+    return status == CUDNN_STATUS_SUCCESS ? size : 0;
+  };
+  std::string text(get(0, nullptr), '\0');
+  get(std::ssize(text), text.data());
+  return text;
+}
+
+// Cuts out an object, since parsing a whole plan takes longer than building it.
+std::string object_named(const std::string& text, const std::string& key) {
+  const size_t start = text.find('{', text.find('"' + key + "\":{"));
+  size_t end = start;
+  for (int depth = 0; end == start || depth > 0; ++end) {
+    depth += (text.at(end) == '{') - (text.at(end) == '}');
+  }
+  return text.substr(start, end - start);
+}
+
+Operand operand_of(const json& tensor) {
+  return {{type_of(static_cast<cudnnDataType_t>(enumerator(tensor.at("dataType")))),
+           tensor.at("dim"), tensor.at("stride"), tensor.at("ptrAlignment")},
+          false,
+          std::stoll(tensor.at("name").get<std::string>())};
+}
+
+// "CONVOLUTION_FORWARD" for "CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR".
+std::string operation_of(const json& node) {
+  const std::string name = node.at("operation");
+  const size_t start = sizeof "CUDNN_BACKEND_OPERATION";
+  return name.substr(start, name.rfind('_') - start);
+}
+
+void describe_convolution(const json& node, const std::map<std::string, Operand>& tensors,
+                          Kernel& kernel) {
+  const auto operand = [&](const std::string& name) {
+    return tensors.at(node.at(node.contains(name) ? name : "d" + name));
+  };
+  Problem& problem = kernel.problem;
+  problem.op = node.contains("dX") ? "dgrad" : node.contains("dW") ? "wgrad" : "fwd";
+  problem.x = operand("X").tensor;
+  problem.w = operand("W").tensor;
+  problem.y = operand("Y").tensor;
+  problem.pad = node.at(node.contains("pad") ? "pad" : "prePad").get<Dims>();
+  problem.stride = node.at("stride").get<Dims>();
+  problem.dilation = node.at("dilation").get<Dims>();
+  problem.flip_filter = node.at("mode") == "CUDNN_CONVOLUTION";
+  kernel.alpha = node.value("alpha", 1.0);
+  kernel.beta = node.value("beta", 0.0);
+  kernel.operands = convolution_operands(problem.op, {operand("X"), operand("W"), operand("Y")});
+}
+
+Kernel describe_graph(const json& graph) {
+  std::map<std::string, Operand> tensors;
+  for (const json& tensor : graph.at("tensors")) tensors[tensor.at("name")] = operand_of(tensor);
+
+  Kernel kernel;
+  std::set<std::string> outputs;
+  std::string operations;
+  for (const json& node : graph.at("nodes")) {
+    const std::string operation = operation_of(node);
+    operations += (operations.empty() ? "ops=" : ",") + operation;
+    if (operation.starts_with("CONVOLUTION") && kernel.operands.empty()) {
+      describe_convolution(node, tensors, kernel);
+    }
+    for (const char* key : {"Y", "dX", "dW", "C"}) {
+      if (node.contains(key)) outputs.insert(node[key].get<std::string>());
+    }
+  }
+  if (graph["nodes"].size() == 1 && !kernel.operands.empty()) return kernel;
+
+  kernel.computation = Computation::kGraph;
+  kernel.problem.op = "graph";
+  kernel.problem.graph_summary = operations;
+  kernel.beta = 0;
+  kernel.operands.clear();
+  for (const json& tensor : graph["tensors"]) {
+    if (tensor.value("isVirtual", false) || tensor.value("isByValue", false)) continue;
+    Operand& operand = kernel.operands.emplace_back(operand_of(tensor));
+    operand.is_output = outputs.contains(tensor["name"]);
+    if (operand.is_output && kernel.problem.y.dims.empty()) kernel.problem.y = operand.tensor;
+  }
+  return kernel;
+}
+
+Choice choice_of(const json& engine) {
+  Choice choice{engine.at("engineId")};
+  const json knobs = engine.value("knobChoices", json::object());
+  for (const auto& [name, value] : knobs.items()) choice.knobs[enumerator(name)] = value;
+  return choice;
+}
+
+}  // namespace
+
+std::shared_ptr<const Kernel> kernel_of_plan(cudnnBackendDescriptor_t plan) try {
+  const std::string text = json_of(plan);
+  const std::string graph = object_named(text, "operationGraph");
+  std::shared_ptr<Kernel> kernel;
+  {
+    // A search builds thousands of plans of one graph in a row.
+    const LockedGpu lock = gpu();
+    static auto& last = *new std::pair<std::string, Kernel>;
+    if (last.first != graph) last = {graph, describe_graph(json::parse(graph))};
+    kernel = std::make_shared<Kernel>(last.second);
+  }
+  kernel->choose(choice_of(json::parse(object_named(text, "engine"))));
+  int64_t count = 0;
+  REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+                                 1, &count, &kernel->workspace_bytes);
+  return kernel;
+} catch (const std::exception& error) {
+  report_misuse(std::string("cannot read a plan's JSON: ") + error.what());
+  return nullptr;
+}
+
+}  // namespace nullgpu
