@@ -1,0 +1,22 @@
+// cudnn-analyze diff BEFORE AFTER
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analyzer/cli/analysis.h"
+
+namespace cudnntrace {
+
+struct DiffRequest {
+  std::string before, after;  // Each any input, or a --json report.
+  std::optional<double> fail_over_percent;
+  std::string json;  // A file, `-`, or empty for none.
+  bool all = false;
+  AnalysisRequest analysis;  // For both sides; its paths are ignored.
+};
+
+// Returns the exit status. Throws UserError.
+int diff_command(const DiffRequest& request);
+
+}  // namespace cudnntrace

@@ -1,0 +1,141 @@
+#include "analyzer/report/figures.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analyzer/support/units.h"
+
+namespace cudnntrace {
+
+Totals totals_of(const ModelResult& model) {
+  Totals totals;
+  for (const ProblemResult& problem : model.problems) {
+    const ProblemUse& use = problem.use;
+    totals.calls += use.calls;
+    totals.trial_calls += use.trial_calls;
+    totals.failed_calls += use.failed_calls;
+    totals.captured_calls += use.captured_calls;
+    totals.calls_per_step += use.calls_per_step;
+    totals.flops_per_step += use.calls_per_step * flops_of(use.problem);
+    if (const Candidate* selected = problem.at(problem.selected)) {
+      totals.largest_workspace = std::max(totals.largest_workspace, selected->workspace_bytes);
+    }
+    totals.coverage.valid += problem.coverage.valid;
+    totals.coverage.timed += problem.coverage.timed;
+    totals.coverage.cut_short |= problem.coverage.cut_short;
+  }
+  return totals;
+}
+
+std::optional<Headline> headline_of(const ModelResult& model) {
+  Headline headline;
+  // Problems are timed independently, so their margins add in quadrature.
+  double margin_below = 0;
+  double margin_above = 0;
+  for (const ProblemResult& problem : model.problems) {
+    if (!speed_up_of(problem)) continue;
+    const double calls = problem.use.calls_per_step;
+    ++headline.problems;
+    headline.picked_best += problem.best == problem.selected;
+    headline.selected_us += calls * *problem.time_us(problem.selected);
+    const Saving saving = step_saving_of(problem).value_or(Saving{});
+    headline.saving.us += saving.us;
+    margin_below = std::hypot(margin_below, saving.us - saving.low_us);
+    margin_above = std::hypot(margin_above, saving.high_us - saving.us);
+    if (problem.relaxed_saving) {
+      ++headline.relaxed_problems;
+      headline.relaxed_gain_us += calls * problem.relaxed_saving->us - saving.us;
+    }
+  }
+  if (headline.problems == 0) return std::nullopt;
+  headline.best_us = headline.selected_us - headline.saving.us;
+  headline.saving.low_us = headline.saving.us - margin_below;
+  headline.saving.high_us = headline.saving.us + margin_above;
+  return headline;
+}
+
+Level lowest_level(const Report& report) {
+  Level level = report.models.empty() ? Level::kTraced : Level::kMeasured;
+  for (const ModelReport& model : report.models) level = std::min(level, model.result.level);
+  return level;
+}
+
+bool all_alike(const Report& report) {
+  return std::ranges::all_of(report.models, [&](const ModelReport& model) {
+    const ModelResult& first = report.models.front().result;
+    return model.result.level == first.level && model.result.device.name == first.device.name &&
+           model.result.device.cudnn_version == first.device.cudnn_version;
+  });
+}
+
+std::optional<double> speed_up_of(const ProblemResult& problem) {
+  const std::optional<double> selected = problem.time_us(problem.selected);
+  const std::optional<double> best = problem.time_us(problem.best);
+  if (!selected || !best || *selected <= 0 || *best <= 0) return std::nullopt;
+  return *selected / *best;
+}
+
+std::optional<Saving> step_saving_of(const ProblemResult& problem) {
+  if (!problem.saving) return std::nullopt;
+  const double calls = problem.use.calls_per_step;
+  return Saving{calls * problem.saving->us, calls * problem.saving->low_us,
+                calls * problem.saving->high_us};
+}
+
+std::vector<Opportunity> opportunities_of(const std::vector<const ModelReport*>& models) {
+  std::vector<Opportunity> opportunities;
+  for (const ModelReport* model : models) {
+    for (const ProblemResult& problem : model->result.problems) {
+      const std::optional<Saving> saving = step_saving_of(problem);
+      if (saving && speed_up_of(problem)) {
+        opportunities.push_back({&model->result.model, &problem, *saving});
+      }
+    }
+  }
+  std::ranges::stable_sort(opportunities, std::greater(),
+                           [](const Opportunity& each) { return each.saving.us; });
+  return opportunities;
+}
+
+std::optional<double> peak_flops_for(const DeviceInfo& device, const Problem& problem,
+                                     const Candidate& candidate) {
+  // Narrow types are held against the tensor cores, since missing them is the distance to show.
+  // For f32 using them changes the precision, so only a choice that does is held against them.
+  const bool tensor_core =
+      problem.x.type != DataType::kFloat || (candidate.notes && candidate.notes->tensor_core);
+  const std::optional<double> peak = peak_flops(device, problem.x.type, tensor_core);
+  return peak ? peak : peak_flops(device, problem.x.type, false);
+}
+
+Throughput throughput_of(const DeviceInfo& device, const Problem& problem,
+                         const Candidate& candidate) {
+  const double flops = flops_of(problem);
+  if (!candidate.timing || candidate.timing->median_us <= 0 || flops <= 0) return {};
+  const double seconds = candidate.timing->median_us * 1e-6;
+  const double bytes = bytes_of(problem);
+  Throughput throughput{flops / seconds / 1e12, bytes / seconds / 1e9};
+  const std::optional<double> peak = peak_flops_for(device, problem, candidate);
+  if (peak && device.peak_bytes_per_second > 0) {
+    throughput.roofline_share =
+        std::max(flops / *peak, bytes / device.peak_bytes_per_second) / seconds;
+  }
+  return throughput;
+}
+
+std::string period_of(const Model& model) {
+  if (model.is_list) return "a pass";
+  return model.steps ? "a step" : "in all";
+}
+
+std::string describe_device(const std::string& name, int64_t cudnn_version) {
+  return (name.empty() ? "an unknown GPU" : name) + ", cuDNN " +
+         (cudnn_version > 0 ? format_cudnn_version(cudnn_version) : "version unknown");
+}
+
+std::vector<const ModelReport*> models_of(const Report& report) {
+  std::vector<const ModelReport*> models;
+  for (const ModelReport& model : report.models) models.push_back(&model);
+  return models;
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,75 @@
+// The figures that every form of the report derives from the results. docs/reports.md defines them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/report/report.h"
+
+namespace cudnntrace {
+
+// What the input says of a model, and how far the search got, summed over its problems.
+struct Totals {
+  int64_t calls = 0;
+  int64_t trial_calls = 0;
+  int64_t failed_calls = 0;
+  int64_t captured_calls = 0;
+  double calls_per_step = 0;
+  double flops_per_step = 0;
+  std::optional<int64_t> largest_workspace;  // Of the selected choices.
+  Coverage coverage;
+};
+
+// Times are of one step, over the problems whose selected and best choices were both timed.
+struct Headline {
+  int64_t problems = 0;
+  int64_t picked_best = 0;
+  double selected_us = 0;
+  double best_us = 0;
+  Saving saving;
+  int64_t relaxed_problems = 0;
+  double relaxed_gain_us = 0;  // What --relax would add to the saving.
+};
+
+struct Throughput {
+  std::optional<double> tflops;
+  std::optional<double> gigabytes_per_second;
+  std::optional<double> roofline_share;  // The least time that the device allows, over the time.
+};
+
+// A problem whose best choice is not the selected one.
+struct Opportunity {
+  const Model* model;
+  const ProblemResult* problem;
+  Saving saving;  // Of one step.
+};
+
+Totals totals_of(const ModelResult& model);
+// Nothing if no problem was measured.
+std::optional<Headline> headline_of(const ModelResult& model);
+Level lowest_level(const Report& report);
+// Whether the models share their level, GPU and cuDNN version.
+bool all_alike(const Report& report);
+
+// The selected choice's time over the best one's.
+std::optional<double> speed_up_of(const ProblemResult& problem);
+std::optional<Saving> step_saving_of(const ProblemResult& problem);
+// By falling saving.
+std::vector<Opportunity> opportunities_of(const std::vector<const ModelReport*>& models);
+
+// The device's peak for the arithmetic that the candidate uses.
+std::optional<double> peak_flops_for(const DeviceInfo& device, const Problem& problem,
+                                     const Candidate& candidate);
+Throughput throughput_of(const DeviceInfo& device, const Problem& problem,
+                         const Candidate& candidate);
+
+// What calls_per_step and the times built on it are counted over: `a step`, `in all`...
+std::string period_of(const Model& model);
+// `NVIDIA H100, cuDNN 9.19.0`, saying so where either is unknown.
+std::string describe_device(const std::string& name, int64_t cudnn_version);
+
+std::vector<const ModelReport*> models_of(const Report& report);
+
+}  // namespace cudnntrace

@@ -1,0 +1,176 @@
+#include "analyzer/report/remarks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/report/figures.h"
+#include "analyzer/report/wording.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+
+namespace cudnntrace {
+namespace {
+
+using Models = std::vector<const ModelReport*>;
+
+void add_once(std::vector<Remark>& remarks, Remark remark) {
+  if (std::ranges::find(remarks, remark.text, &Remark::text) == remarks.end()) {
+    remarks.push_back(std::move(remark));
+  }
+}
+
+void remark_on_level(std::vector<Remark>& remarks, const ModelResult& model) {
+  if (!model.shortfall.empty()) add_once(remarks, {"Not measured: " + model.shortfall});
+  const Environment& traced = model.model.environment;
+  const bool other_cudnn =
+      traced.cudnn_version > 0 && traced.cudnn_version != model.device.cudnn_version;
+  const bool other_gpu = !traced.device_name.empty() && traced.device_name != model.device.name;
+  if (model.level != Level::kTraced && (other_cudnn || other_gpu)) {
+    add_once(remarks, {fmt::format("The program ran on {}, where choices may differ.",
+                                   describe_device(traced.device_name, traced.cudnn_version)),
+                       {},
+                       true});
+  }
+}
+
+void remark_on_calls(std::vector<Remark>& remarks, const Models& models) {
+  int64_t captured = 0;
+  int64_t failed = 0;
+  for (const ModelReport* model : models) {
+    const Totals totals = totals_of(model->result);
+    captured += totals.captured_calls;
+    failed += totals.failed_calls;
+  }
+  if (captured > 0) {
+    remarks.push_back({"Captured into CUDA graphs: " + counted(captured, "call") +
+                           ". Their replays were not counted.",
+                       {},
+                       true});
+  }
+  if (failed > 0) {
+    remarks.push_back({counted(failed, "call") + " failed in the program, and went uncounted."});
+  }
+}
+
+void remark_on_problems(std::vector<Remark>& remarks, const Models& models) {
+  Remark refused{.is_warning = true};
+  Remark untimed{.is_warning = true};
+  for (const ModelReport* model : models) {
+    for (const ProblemResult& problem : model->result.problems) {
+      const std::string spec = to_short_spec(problem.use.problem);
+      if (!problem.outcome.ok()) {
+        refused.details.push_back(spec + ": " + describe(problem.outcome));
+      } else if (model->result.level == Level::kMeasured && !speed_up_of(problem)) {
+        const Candidate* selected = problem.at(problem.selected);
+        const bool failed = selected && !selected->outcome.ok();
+        untimed.details.push_back(spec + (failed ? ": " + describe(selected->outcome) : ""));
+      }
+    }
+  }
+  refused.text = counted(std::ssize(refused.details), "problem") + " could not be replayed:";
+  untimed.text = "The totals leave out " + counted(std::ssize(untimed.details), "problem") +
+                 " with no time for the selected or best choice:";
+  for (Remark* remark : {&refused, &untimed}) {
+    if (!remark->details.empty()) remarks.push_back(std::move(*remark));
+  }
+}
+
+void remark_on_tuning(std::vector<Remark>& remarks, const Models& models) {
+  for (const ModelReport* model : models) {
+    const std::vector<TuningOutcome>& entries = model->result.model.tuning;
+    if (entries.empty()) continue;
+    Remark remark;
+    for (const TuningOutcome& entry : entries) {
+      if (entry.applied) continue;
+      remark.details.push_back(fmt::format("line {} was not: {}{}", entry.line, entry.reason,
+                                           entry.entry.empty() ? "" : " (" + entry.entry + ")"));
+    }
+    remark.is_warning = !remark.details.empty();
+    remark.text = fmt::format("Tuning file{}: {} of {} entries applied.",
+                              models.size() > 1 ? " of " + model->result.model.name : "",
+                              entries.size() - remark.details.size(), entries.size());
+    remarks.push_back(std::move(remark));
+  }
+}
+
+void remark_on_pins(std::vector<Remark>& remarks, const Models& models) {
+  Remark remark{"Pinned by hand:"};
+  for (const ModelReport* model : models) {
+    for (const ProblemResult& problem : model->result.problems) {
+      if (const Candidate* pinned = problem.at(problem.pinned)) {
+        remark.details.push_back(to_short_spec(problem.use.problem) + " -> " +
+                                 to_string(pinned->choice));
+      }
+    }
+  }
+  if (!remark.details.empty()) remarks.push_back(std::move(remark));
+}
+
+}  // namespace
+
+std::string describe_workload(const ModelResult& result) {
+  const Model& model = result.model;
+  const Totals totals = totals_of(result);
+  std::string text = counted(std::ssize(result.problems), "problem");
+  if (model.is_list) return text + " listed; a pass is one call of each";
+  if (model.steps) {
+    text += fmt::format(", {} call{} a step, {}{}", format_calls(totals.calls_per_step),
+                        totals.calls_per_step == 1 ? "" : "s", counted(*model.steps, "step"),
+                        model.steps_inferred ? " (inferred)" : "");
+  } else {
+    text += ", " + counted(totals.calls, "call") + " (steps unknown)";
+  }
+  if (model.processes > 1) text += ", " + format_count(model.processes) + " processes";
+  if (totals.trial_calls > 0) text += ", " + counted(totals.trial_calls, "autotuning trial");
+  return text;
+}
+
+std::string describe_search(const Report& report, const Models& models) {
+  Coverage coverage;
+  for (const ModelReport* model : models) {
+    const Coverage own = totals_of(model->result).coverage;
+    coverage.valid += own.valid;
+    coverage.timed += own.timed;
+    coverage.cut_short |= own.cut_short;
+  }
+  if (coverage.valid == 0) return "";
+  const SearchOptions& options = report.options;
+  std::string text = fmt::format("Search ({}): ", to_string(options.depth));
+  if (coverage.timed == 0) {
+    text += counted(coverage.valid, "valid choice") + ", none timed";
+  } else {
+    text += fmt::format("timed {} of {}, {} cache", format_count(coverage.timed),
+                        counted(coverage.valid, "valid choice"),
+                        options.cache == Cache::kCold ? "cold" : "warm");
+  }
+  if (coverage.cut_short) text += ", cut short by the budget";
+  if (const auto limit = options.constraints.workspace_limit) {
+    text += ", workspace at most " + format_size(*limit);
+  }
+  if (options.constraints.deterministic) text += ", deterministic only";
+  if (options.constraints.relax) text += ", precision and determinism relaxed";
+  return text + '.';
+}
+
+std::vector<Remark> remarks_on(const Report& report, const Models& models) {
+  std::vector<Remark> remarks;
+  for (const ModelReport* model : models) remark_on_level(remarks, model->result);
+  if (const auto& shard = report.options.shard) {
+    remarks.push_back(
+        {fmt::format("This is shard {}/{} alone.", shard->index, shard->count), {}, true});
+  }
+  if (report.invalid_lines > 0) {
+    remarks.push_back(
+        {"Left out: " + counted(report.invalid_lines, "invalid line") + " of the input.",
+         {},
+         true});
+  }
+  remark_on_calls(remarks, models);
+  remark_on_problems(remarks, models);
+  remark_on_tuning(remarks, models);
+  remark_on_pins(remarks, models);
+  return remarks;
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,24 @@
+// What a reader has to know to trust a report's figures, in sentences.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyzer/report/report.h"
+
+namespace cudnntrace {
+
+struct Remark {
+  std::string text;
+  std::vector<std::string> details;  // The cases that the text counts.
+  bool is_warning = false;           // The figures leave something out.
+};
+
+// `68 problems, 158 calls a step, 3 steps (inferred)`.
+std::string describe_workload(const ModelResult& model);
+// How far the search went and how it timed. Empty at the traced level.
+std::string describe_search(const Report& report, const std::vector<const ModelReport*>& models);
+
+std::vector<Remark> remarks_on(const Report& report, const std::vector<const ModelReport*>& models);
+
+}  // namespace cudnntrace

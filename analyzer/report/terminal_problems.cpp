@@ -1,0 +1,196 @@
+// The terminal's tables of problems and candidates.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analyzer/report/terminal_tables.h"
+#include "analyzer/report/wording.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+#include "proto/text.h"
+
+namespace cudnntrace {
+namespace {
+
+std::vector<std::string> choice_cells(const std::string& first, std::string_view role,
+                                      const Candidate& candidate) {
+  return {first, "", fmt::format("  {:<9}{}", role, to_string(candidate.choice)),
+          format_time(candidate.timing->median_us), size_or_dash(candidate.workspace_bytes)};
+}
+
+// Takes the type and layout out of the specs where all have the same, and returns them.
+std::string factor_out(std::vector<std::string>& specs) {
+  std::string common;
+  const std::string first = specs.front();
+  for (const std::string_view word : split(first, " ")) {
+    if (!word.starts_with("dtype=") && !word.starts_with("layout=") && !word.starts_with("api=")) {
+      continue;
+    }
+    const std::string key = fmt::format(" {} ", word);
+    const auto has_key = [&](const std::string& spec) {
+      return (spec + ' ').find(key) != std::string::npos;
+    };
+    if (!std::ranges::all_of(specs, has_key)) continue;
+    for (std::string& spec : specs) spec.erase((spec + ' ').find(key), key.size() - 1);
+    common += key.substr(0, key.size() - 1);
+  }
+  return common;
+}
+
+std::string roles_of(const ProblemResult& problem, size_t index) {
+  std::vector<std::string_view> roles;
+  if (problem.selected == index) roles.emplace_back("selected");
+  if (problem.best == index) roles.emplace_back("best");
+  if (problem.pinned == index) roles.emplace_back("pinned");
+  if (problem.relaxed_best == index) roles.emplace_back("best with --relax");
+  return fmt::format("{}", fmt::join(roles, ", "));
+}
+
+std::string comment_on(const ProblemResult& problem, size_t index) {
+  const Candidate& candidate = problem.candidates[index];
+  std::string comment = objection_to(candidate);
+  if (comment.empty() && candidate.notes && !candidate.timing) {
+    comment = fmt::format("{}", fmt::join(names_of(*candidate.notes), " "));
+  }
+  const std::string roles = roles_of(problem, index);
+  return roles + (roles.empty() || comment.empty() ? "" : "; ") + comment;
+}
+
+void show_throughput(Screen& screen, const DeviceInfo& device, const ProblemResult& problem) {
+  const auto show = [&](std::string_view lead, const Candidate* candidate) {
+    if (!candidate) return;
+    const Throughput rate = throughput_of(device, problem.use.problem, *candidate);
+    if (!rate.tflops) return;
+    std::string text =
+        fmt::format("{:.1f} TFLOP/s, {:.0f} GB/s", *rate.tflops, *rate.gigabytes_per_second);
+    if (rate.roofline_share) {
+      text += ", " + format_percent(*rate.roofline_share, 1) + " of the roofline";
+    }
+    screen.text(text, Ink::kPlain, lead);
+  };
+  show("  selected: ", problem.at(problem.selected));
+  if (problem.best != problem.selected) show("  best:     ", problem.at(problem.best));
+}
+
+// A line for the commonest reasons among the candidates that found no room.
+void show_objections(Screen& screen, const std::map<std::string, int64_t>& objections) {
+  constexpr size_t kMostReasons = 3;
+  std::vector<std::pair<std::string, int64_t>> ranked(objections.begin(), objections.end());
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& each) { return each.second; });
+  ranked.resize(std::min(ranked.size(), kMostReasons));
+  for (const auto& [reason, count] : ranked) {
+    screen.text(format_count(count) + " of them: " + reason, Ink::kDim, "    ");
+  }
+}
+
+}  // namespace
+
+void show_opportunities(Screen& screen, const std::vector<Opportunity>& opportunities,
+                        bool name_models, size_t most) {
+  if (opportunities.empty()) return;
+  const size_t shown = std::min(most, opportunities.size());
+  Table table{{{"Saving"},
+               {"Calls"},
+               {"Opportunity", Column::kWrapping},
+               {"Time"},
+               {"Workspace"},
+               {"Speed-up"}}};
+  for (size_t i = 0; i < shown; ++i) {
+    const auto& [model, problem, saving] = opportunities[i];
+    const Candidate& selected = *problem->at(problem->selected);
+    const std::string spec = to_short_spec(problem->use.problem);
+    table.rows.push_back({{format_time(saving.us), format_calls(problem->use.calls_per_step)},
+                          Ink::kBold,
+                          name_models ? model->name + ": " + spec : spec});
+    table.rows.push_back({choice_cells(format_margin(saving), "selected", selected)});
+    if (const std::string objection = objection_to(selected); !objection.empty()) {
+      table.rows.push_back({{"", ""}, Ink::kWarning, std::string(11, ' ') + objection});
+    }
+    table.rows.push_back({choice_cells("", "best", *problem->at(problem->best)), Ink::kGood});
+    table.rows.back().cells.push_back(format_ratio(*speed_up_of(*problem)));
+  }
+  screen.gap();
+  screen.table(table);
+  screen.omitted(opportunities.size() - shown, "problem");
+}
+
+void show_problems(Screen& screen, const ModelResult& model, size_t most) {
+  if (model.problems.empty()) return;
+  const bool timed = headline_of(model).has_value();
+  const bool planned = !timed && model.level != Level::kTraced;
+  const auto weight = [&](const ProblemResult* problem) {
+    return problem->use.calls_per_step * (timed ? problem->time_us(problem->selected).value_or(0)
+                                                : flops_of(problem->use.problem));
+  };
+  std::vector<const ProblemResult*> problems;
+  double total = 0;
+  for (const ProblemResult& problem : model.problems) {
+    problems.push_back(&problem);
+    total += weight(&problem);
+  }
+  if (!model.model.is_list) std::ranges::stable_sort(problems, std::greater(), weight);
+  problems.resize(std::min(most, problems.size()));
+
+  std::vector<std::string> specs;
+  for (const ProblemResult* problem : problems)
+    specs.push_back(to_short_spec(problem->use.problem));
+  const std::string common = factor_out(specs);
+  Table table{{{common.empty() ? "Problem" : "Problem (all" + common + ")", Column::kWrapping},
+               {"Calls"},
+               {timed ? "Share" : "FLOPs"},
+               {"Selected", Column::kText},
+               {"Workspace"}}};
+  if (timed || planned) table.columns.push_back({timed ? "Time" : "Choices"});
+  for (size_t i = 0; i < problems.size(); ++i) {
+    const ProblemResult& problem = *problems[i];
+    const Candidate* selected = problem.at(problem.selected);
+    Row row{{specs[i], format_calls(problem.use.calls_per_step),
+             format_percent(weight(&problem), total), selected ? family_of(selected->choice) : "-",
+             selected ? size_or_dash(selected->workspace_bytes) : "-"}};
+    if (timed) row.cells.push_back(time_or_dash(problem.time_us(problem.selected)));
+    if (planned) row.cells.push_back(format_count(problem.coverage.valid));
+    table.rows.push_back(std::move(row));
+  }
+  screen.gap();
+  screen.table(table);
+  screen.omitted(model.problems.size() - problems.size(), "problem");
+}
+
+void show_candidates(Screen& screen, const DeviceInfo& device, const ProblemResult& problem,
+                     size_t most) {
+  screen.gap();
+  screen.text(problem.use.spec, Ink::kBold);
+  show_throughput(screen, device, problem);
+  if (problem.candidates.empty()) return;
+  const bool timed = problem.level == Level::kMeasured;
+  Table table{{{"Candidate", Column::kWrapping}, {"From", Column::kText}, {"Workspace"}}};
+  if (timed) table.columns.insert(table.columns.end(), {{"Time"}, {"Stdev"}});
+  table.columns.push_back({"Notes", Column::kWrapping});
+  std::map<std::string, int64_t> objections;
+  for (size_t i = 0; i < problem.candidates.size(); ++i) {
+    const Candidate& candidate = problem.candidates[i];
+    const std::string objection = objection_to(candidate);
+    const bool has_role = !roles_of(problem, i).empty();
+    if (i >= most && !has_role) {
+      if (!objection.empty()) ++objections[objection];
+      continue;
+    }
+    Row row{{to_string(candidate.choice), source_of(candidate),
+             size_or_dash(candidate.workspace_bytes)}};
+    if (const auto& timing = candidate.timing; timed) {
+      row.cells.push_back(time_or_dash(problem.time_us(i)));
+      row.cells.push_back(
+          timing && timing->samples > 1 ? format_percent(timing->stdev_us, timing->mean_us) : "-");
+    }
+    row.cells.push_back(comment_on(problem, i));
+    if (!objection.empty()) row.ink = Ink::kDim;
+    if (has_role) row.ink = problem.best == i ? Ink::kGood : Ink::kBold;
+    table.rows.push_back(std::move(row));
+  }
+  screen.table(table);
+  screen.omitted(problem.candidates.size() - table.rows.size(), "candidate");
+  show_objections(screen, objections);
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,27 @@
+// Phrases and numbers that several forms of the report share.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "analyzer/search/analysis.h"
+
+namespace cudnntrace {
+
+std::string format_calls(double calls);                 // 158, 0.33
+std::string format_percent(double part, double whole);  // 74%, 3.5%
+std::string format_ratio(double ratio);                 // 1.45x
+std::string format_margin(const Saving& saving);        // +/-3.10 us
+// A dash for what is not known.
+std::string time_or_dash(std::optional<double> microseconds);
+std::string size_or_dash(std::optional<int64_t> bytes);
+
+// `unsupported (the reason)`.
+std::string describe(const Outcome& outcome);
+// Why the candidate does not run or may not win; empty if it may.
+std::string objection_to(const Candidate& candidate);
+// `heuristic 1`, `fallback`, `deep`.
+std::string source_of(const Candidate& candidate);
+
+}  // namespace cudnntrace
