@@ -30,6 +30,7 @@ struct ProblemUse {
       choices;                  // Most calls first: the first is the selected one, if it has any.
   std::vector<Choice> offered;  // By the legacy Get and Find calls.
   int64_t plans_built = 0;
+  int64_t find_calls = 0;      // Legacy searches, each of which times the algorithms itself.
   int64_t preparation_ns = 0;  // Host time in heuristics, plan building and Find calls.
   int64_t trial_ns = 0;        // Host time from the first trial of a burst to its end.
   double first_seen = 0;       // The share of its process's calls that came before its first.

@@ -1,0 +1,21 @@
+// cuDNN's enumerators by the names that its logs and JSON give them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "proto/enums.h"
+
+namespace cudnntrace {
+
+std::optional<DataType> data_type_named(std::string_view name);  // CUDNN_DATA_HALF
+int64_t reordering_named(std::string_view name);  // CUDNN_TENSOR_REORDERING_INT8x32; 0 if unknown
+
+// From an operation's descriptor type. Op::kGraph if it is no convolution.
+Op direction_named(std::string_view descriptor_type);
+// As a traced graph lists it, from the descriptor type or the pointwise mode.
+std::string operation_named(std::string_view name);
+
+}  // namespace cudnntrace

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "analyzer/input/byte_source.h"
+
+struct gzFile_s;
+
+namespace cudnntrace {
+
+// A file, or standard input for `-`. A cut-off gzip stream reads as far as it goes, with a warning.
+class FileSource : public ByteSource {
+ public:
+  // Throws UserError.
+  explicit FileSource(const std::string& path);
+  FileSource(const FileSource&) = delete;
+  FileSource& operator=(const FileSource&) = delete;
+  ~FileSource() override;
+
+  // The first 4 KiB after decompression. read() gives them too.
+  std::string_view head() const { return head_; }
+  // The path, as messages give it.
+  const std::string& name() const { return name_; }
+  size_t read(char* buffer, size_t capacity) override;
+
+ private:
+  size_t read_file(char* buffer, size_t capacity);
+
+  std::string name_;
+  gzFile_s* file_ = nullptr;
+  std::string head_;
+  size_t head_given_ = 0;
+  std::string failure_;
+};
+
+}  // namespace cudnntrace

@@ -1,0 +1,149 @@
+#include "analyzer/input/inputs.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "analyzer/input/discovery.h"
+#include "analyzer/input/file_source.h"
+#include "analyzer/input/line_reader.h"
+#include "analyzer/input/spec_list.h"
+#include "analyzer/input/text_reader.h"
+#include "analyzer/support/console.h"
+#include "analyzer/support/error.h"
+#include "analyzer/support/units.h"
+#include "proto/framing.h"
+#include "proto/spec.h"
+#include "proto/text.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr size_t kFaultsShown = 10;
+
+class Broadcast : public Sink {
+ public:
+  explicit Broadcast(const std::vector<Sink*>& sinks) : sinks_(sinks) {}
+
+  // Spares a lone sink the second virtual call.
+  Sink& entry() { return sinks_.size() == 1 ? *sinks_.front() : *this; }
+
+  void begin(const Source& source) override { each(&Sink::begin, source); }
+  void site(uint32_t number, const Site& site) override { each(&Sink::site, number, site); }
+  void call(const Call& call) override { each(&Sink::call, call); }
+  void preparation(const Preparation& work) override { each(&Sink::preparation, work); }
+  void step(const ModelName& model, int64_t thread, std::optional<int64_t> time_ns) override {
+    each(&Sink::step, model, thread, time_ns);
+  }
+  void tuning(const TuningOutcome& outcome) override { each(&Sink::tuning, outcome); }
+  void explain_empty(const std::string& reason) override { each(&Sink::explain_empty, reason); }
+
+ private:
+  void each(auto event, const auto&... arguments) {
+    for (Sink* sink : sinks_) (sink->*event)(arguments...);
+  }
+
+  const std::vector<Sink*>& sinks_;
+};
+
+// The start of a trace or of cuDNN's log has the process and the time, so two runs never share it.
+bool identifies_a_run(std::string_view head) {
+  const std::optional<StreamStart> start = read_stream_start(head);
+  return start ? start->kind == StreamKind::kTrace : head.find("i! Process=") != head.npos;
+}
+
+// Keeps the largest of each run's copies: another may have been made while the run went on.
+void drop_copies(std::vector<InputFile>& files) {
+  std::map<uint64_t, const InputFile*> kept;
+  std::set<std::string> copies;
+  for (const InputFile& file : files) {
+    if (!file.regular || files.size() == 1) continue;
+    try {
+      const FileSource bytes(file.path);
+      if (!identifies_a_run(bytes.head())) continue;
+      const auto [entry, is_new] = kept.emplace(stable_hash(bytes.head()), &file);
+      if (is_new) continue;
+      const InputFile* copy = &file;
+      if (copy->size > entry->second->size) std::swap(copy, entry->second);
+      copies.insert(copy->path);
+    } catch (const UserError&) {
+      continue;  // It is reported when its turn comes to be read.
+    }
+  }
+  if (copies.empty()) return;
+  std::erase_if(files, [&](const InputFile& file) { return copies.contains(file.path); });
+  note(fmt::format("passed over {}{}: a copy of another input", *copies.begin(),
+                   copies.size() > 1 ? fmt::format(" and {} more", copies.size() - 1) : ""));
+}
+
+// False if the file is foreign. Throws UserError.
+bool read_file(const InputFile& file, Sink& sink, InputSummary& summary) {
+  FileSource bytes(file.path);
+  if (bytes.head().empty()) throw UserError(bytes.name() + ": it is empty");
+  if (const std::optional<StreamStart> start = read_stream_start(bytes.head())) {
+    if (start->kind != StreamKind::kResults) return false;
+    summary.results_files.push_back(file.path);
+    return true;
+  }
+  const std::optional<TextEncoding> encoding = encoding_of(bytes.head());
+  return encoding && read_text(bytes, *encoding, bytes.name(), sink, summary.invalid_lines);
+}
+
+std::string foreign_fault(const std::vector<std::string>& paths) {
+  const std::string first = paths.front() == "-" ? "standard input" : paths.front();
+  const auto others = static_cast<int64_t>(paths.size()) - 1;
+  return first + (others > 0 ? " and " + counted(others, "other file") : "") +
+         ": not a trace, a cuDNN log or a list of specs";
+}
+
+}  // namespace
+
+InputSummary read_inputs(const std::vector<std::string>& paths, const std::vector<Sink*>& sinks) {
+  auto [files, faults] = discover(paths);
+  drop_copies(files);
+  Broadcast broadcast(sinks);
+  InputSummary summary;
+  std::vector<std::string> foreign;
+  bool any_good = false;
+  for (const InputFile& file : files) {
+    try {
+      if (read_file(file, broadcast.entry(), summary)) {
+        any_good = true;
+      } else if (file.named) {
+        faults.push_back(foreign_fault({file.path}));
+      } else {
+        foreign.push_back(file.path);
+      }
+    } catch (const UserError& error) {
+      faults.emplace_back(error.what());
+    }
+  }
+  if (!foreign.empty()) faults.push_back(foreign_fault(foreign));
+  if (!any_good && faults.empty() && !paths.empty()) {
+    faults.push_back(paths.front() + ": the folder holds no trace, log or list of specs");
+  }
+
+  const size_t first_warning = any_good ? 0 : 1;
+  for (size_t i = first_warning; i < std::min(faults.size(), kFaultsShown); ++i) warn(faults[i]);
+  if (faults.size() > kFaultsShown) {
+    warn(fmt::format("{} more could not be read", faults.size() - kFaultsShown));
+  }
+  if (!any_good && !faults.empty()) throw UserError(faults.front());
+  return summary;
+}
+
+void read_specs(const std::vector<std::string>& specs, const std::vector<Sink*>& sinks) {
+  if (specs.empty()) return;
+  SpecList list;
+  for (const std::string& spec : specs) {
+    try {
+      list.add(parse_spec(spec));
+    } catch (const NotationError& error) {
+      throw UserError(fmt::format("--conv '{:.200}': {}", spec, error.what()));
+    }
+  }
+  list.give("--conv", "conv", Broadcast(sinks).entry());
+}
+
+}  // namespace cudnntrace

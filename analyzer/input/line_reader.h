@@ -1,0 +1,53 @@
+// Bytes to clean lines, in constant memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/input/byte_source.h"
+
+namespace cudnntrace {
+
+constexpr size_t kMaxLineBytes = size_t{64} << 10;
+
+enum class TextEncoding { kUtf8, kUtf16Little, kUtf16Big };
+
+// From a file's first bytes; nothing if they are not text.
+std::optional<TextEncoding> encoding_of(std::string_view head);
+
+struct Line {
+  std::string_view text;  // UTF-8, with no line end, byte order mark or colour codes.
+  int64_t number = 0;
+  bool too_long = false;  // `text` is its first kMaxLineBytes.
+  bool is_last_unended = false;
+};
+
+class LineReader {
+ public:
+  LineReader(ByteSource& bytes, TextEncoding encoding);
+
+  // Valid until the next call. A lone carriage return ends a line too: progress bars write them.
+  std::optional<Line> next();
+
+ private:
+  bool fill();
+  size_t find(char byte, size_t& known) const;
+  std::string_view cleaned(std::string_view text);
+
+  std::unique_ptr<ByteSource> decoder_;
+  ByteSource& bytes_;
+  std::vector<char> buffer_;
+  size_t begin_ = 0, end_ = 0;
+  // No such byte lies between begin_ and these, so that each is sought once a buffer, not a line.
+  size_t line_feed_ = 0, carriage_return_ = 0, escape_ = 0;
+  int64_t number_ = 0;
+  bool after_carriage_return_ = false;
+  bool skipping_ = false;
+  std::string scratch_;
+};
+
+}  // namespace cudnntrace

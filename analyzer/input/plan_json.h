@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "proto/problem.h"
+
+namespace cudnntrace {
+
+// The problem that an execution plan's JSON computes. One plain convolution becomes that
+// convolution. Anything else, even text that is no JSON, becomes an Op::kGraph problem that keeps
+// `json`, and whose id depends on the computation and not on the engine. Never throws.
+Problem problem_of_plan_json(const std::string& json);
+
+}  // namespace cudnntrace

@@ -1,0 +1,17 @@
+// Reads a text file, which may mix cuDNN's log, one-line traces, specs and any other output.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "analyzer/input/line_reader.h"
+#include "analyzer/input/sink.h"
+
+namespace cudnntrace {
+
+// False if nothing in it is of these formats. Warns of invalid lines, and adds them to
+// `invalid_lines`. Throws UserError if there is nothing but invalid lines.
+bool read_text(ByteSource& bytes, TextEncoding encoding, const std::string& path, Sink& sink,
+               int64_t& invalid_lines);
+
+}  // namespace cudnntrace

@@ -1,0 +1,87 @@
+#include "analyzer/workload/builder.h"
+
+#include <fmt/core.h>
+
+#include <tuple>
+#include <utility>
+
+#include "analyzer/support/console.h"
+#include "analyzer/support/units.h"
+
+namespace cudnntrace {
+namespace {
+
+int64_t executions(const ProblemUse& use) { return use.calls + use.trial_calls + use.failed_calls; }
+
+auto geometry_of(const Problem& problem) {
+  // cuDNN's fused forward call takes its algorithm from a query about the plain convolution.
+  return std::tuple(problem.op, problem.api, problem.x.dims, problem.x.strides, problem.x.type,
+                    problem.w.dims, problem.pad, problem.stride, problem.dilation);
+}
+
+// A legacy query knows neither the pointers nor the math type of the call that follows it, so it
+// names a slightly different problem. One that no call followed is dropped, unless it ran a search.
+void fold_queries(std::vector<ProblemUse>& problems) {
+  std::map<decltype(geometry_of({})), ProblemUse*> executed;
+  for (ProblemUse& use : problems) {
+    if (executions(use) > 0) executed.try_emplace(geometry_of(use.problem), &use);
+  }
+  for (ProblemUse& use : problems) {
+    const auto twin = executed.find(geometry_of(use.problem));
+    if (executions(use) > 0 || twin == executed.end()) continue;
+    merge(*twin->second, use);
+    use.find_calls = 0;
+  }
+  std::erase_if(problems,
+                [](const ProblemUse& use) { return executions(use) + use.find_calls == 0; });
+}
+
+void drop_invalid(std::vector<ProblemUse>& problems, const std::string& path) {
+  int64_t calls = 0;
+  std::string first_fault;
+  std::erase_if(problems, [&](const ProblemUse& use) {
+    const std::optional<std::string> fault = fault_of(use.problem);
+    if (!fault) return false;
+    if (calls == 0) first_fault = *fault;
+    calls += executions(use) + use.find_calls;
+    return true;
+  });
+  if (calls == 0) return;
+  warn(fmt::format("{}: left out {} with no valid problem (the first: {})", path,
+                   counted(calls, "call"), first_fault));
+}
+
+}  // namespace
+
+void WorkloadBuilder::begin(const Source& source) {
+  end_source();
+  tally_ = ProcessTally(source);
+  has_source_ = true;
+}
+
+void WorkloadBuilder::end_source() {
+  if (!std::exchange(has_source_, false)) return;
+  const std::string& path = tally_.source().path;
+  bool is_empty = true;
+  for (Model& model : tally_.finish()) {
+    if (!model.is_list) fold_queries(model.problems);
+    drop_invalid(model.problems, path);
+    if (model.problems.empty()) continue;
+    for (const auto& [line, outcome] : tuning_) model.tuning.push_back(outcome);
+    merger_.add(model);
+    is_empty = false;
+  }
+  if (is_empty) {
+    empty_sources_.push_back(path + ": " +
+                             (why_empty_.empty() ? "it holds no convolution call" : why_empty_));
+  }
+  tuning_.clear();
+  why_empty_.clear();
+}
+
+WorkloadBuilder::Result WorkloadBuilder::finish() {
+  end_source();
+  return {merger_.finish(), std::move(empty_sources_)};
+}
+
+}  // namespace cudnntrace

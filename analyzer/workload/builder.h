@@ -1,0 +1,43 @@
+// The sink that turns events into models.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analyzer/workload/merge.h"
+#include "analyzer/workload/process_tally.h"
+
+namespace cudnntrace {
+
+class WorkloadBuilder : public Sink {
+ public:
+  struct Result {
+    std::vector<Model> models;
+    std::vector<std::string> empty_sources;  // `PATH: why it holds no call`.
+  };
+
+  void begin(const Source& source) override;
+  void site(uint32_t /*number*/, const Site& site) override { tally_.site(site); }
+  void call(const Call& call) override { tally_.call(call); }
+  void preparation(const Preparation& preparation) override { tally_.preparation(preparation); }
+  void step(const ModelName& model, int64_t /*thread*/, std::optional<int64_t> /*time*/) override {
+    tally_.step(model);
+  }
+  void tuning(const TuningOutcome& outcome) override { tuning_[outcome.line] = outcome; }
+  void explain_empty(const std::string& reason) override { why_empty_ = reason; }
+
+  Result finish();
+
+ private:
+  void end_source();
+
+  ProcessTally tally_{Source{}};
+  bool has_source_ = false;
+  std::map<int, TuningOutcome> tuning_;
+  std::string why_empty_;
+  ModelMerger merger_;
+  std::vector<std::string> empty_sources_;
+};
+
+}  // namespace cudnntrace
