@@ -1,0 +1,141 @@
+#include "analyzer/cli/sweep_command.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <map>
+
+#include "analyzer/report/features.h"
+#include "analyzer/search/searcher.h"
+#include "analyzer/support/console.h"
+#include "analyzer/support/error.h"
+#include "analyzer/support/units.h"
+#include "analyzer/workload/load.h"
+#include "proto/spec.h"
+#include "proto/text.h"
+
+namespace cudnntrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxSweptRank = 5;
+constexpr std::string_view kOperations =
+    "fwd    the convolution: y from x and w\n"
+    "dgrad  its gradient for the input: x from y and w\n"
+    "wgrad  its gradient for the filter: w from x and y\n";
+
+Op operation_of(const SweepRequest& request) {
+  if (request.operation.empty()) throw UserError("sweep needs an operation: fwd, dgrad or wgrad");
+  const std::optional<Op> op = from_name<Op>(lower_case(request.operation));
+  if (!op || *op == Op::kGraph) {
+    throw UserError("sweep takes fwd, dgrad or wgrad, not '" + request.operation + "'");
+  }
+  return *op;
+}
+
+std::string output_file(const SweepRequest& request) {
+  if (!request.output.empty()) return request.output;
+  return to_string(operation_of(request)) + ".features.csv";
+}
+
+// The sweep runs where the trace ran. Specs order the problems, so the order of files does not.
+void take_surroundings(const std::vector<std::string>& inputs, Sampling& sampling, Model& sweep) {
+  std::map<std::string, Problem> problems;
+  for (const Model& model : load_workload({.paths = inputs}).workload.models) {
+    for (const ProblemUse& use : model.problems) {
+      if (use.problem.op != sampling.op || use.problem.x.dims.size() > kMaxSweptRank) continue;
+      if (problems.empty()) sweep.environment = model.environment;
+      problems.emplace(use.spec, use.problem);
+    }
+  }
+  if (problems.empty()) {
+    throw UserError("--around: the input has no " + to_string(sampling.op) + " convolution");
+  }
+  for (const auto& [spec, problem] : problems) sampling.around.push_back(problem);
+}
+
+Workload sampled_workload(const SweepRequest& request) {
+  Sampling sampling = request.sampling;
+  sampling.op = operation_of(request);
+  Model model{.name = "sweep", .is_list = true};
+  if (!request.around.empty()) take_surroundings(request.around, sampling, model);
+  for (const Problem& problem : sample_problems(sampling)) {
+    model.problems.push_back({.problem = problem, .spec = to_spec(problem), .calls_per_step = 1});
+  }
+  return {.models = {std::move(model)}};
+}
+
+SearchOptions with_saved_results(const SweepRequest& request, SearchOptions options) {
+  options.results_folder = sweep_results_folder(request, options);
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(options.results_folder, absent)) {
+    if (entry.is_regular_file()) options.results_files.push_back(entry.path());
+  }
+  std::ranges::sort(options.results_files);
+  // No library is loaded unasked from an input.
+  for (const std::string& input : request.around) {
+    const fs::path path = fs::absolute(input);
+    options.device.input_folders.push_back(fs::is_directory(path) ? path : path.parent_path());
+  }
+  return options;
+}
+
+void tell_outcome(const ModelResult& model, const std::string& file) {
+  int64_t candidates = 0;
+  int64_t timed = 0;
+  for (const ProblemResult& problem : model.problems) {
+    candidates += std::ssize(problem.candidates);
+    for (const Candidate& candidate : problem.candidates) timed += candidate.timing.has_value();
+  }
+  if (!model.shortfall.empty()) note(model.shortfall);
+  note(fmt::format("{}, {}, {} timed{}: {}", counted(std::ssize(model.problems), "problem"),
+                   counted(candidates, "candidate"), format_count(timed),
+                   model.device.name.empty() ? "" : " on " + model.device.name, file));
+}
+
+}  // namespace
+
+std::string sweep_results_folder(const SweepRequest& request, const SearchOptions& options) {
+  if (!options.results_folder.empty()) return options.results_folder;
+  const std::string file = output_file(request);
+  const bool is_stream = file == "-" || file.starts_with("/dev/");
+  return fs::path(is_stream ? output_file({.operation = request.operation}) : file)
+      .replace_extension(".results");
+}
+
+int sweep_command(const SweepRequest& request, const SearchOptions& options) {
+  if (request.list) {
+    std::cout << kOperations;
+    return 0;
+  }
+  const Workload workload = sampled_workload(request);
+  const std::string file = output_file(request);
+  const bool writes_file = file != "-" && !options.shard;
+  const auto check = [&file](const std::ostream& out) {
+    if (!out) throw UserError(fmt::format("cannot write {}: {}", file, std::strerror(errno)));
+  };
+  // Fails before hours of measuring, and leaves an earlier table as it is until then.
+  if (writes_file) check(std::ofstream(file, std::ios::app));
+
+  const SearchOptions saving = with_saved_results(request, options);
+  const std::vector<ModelResult> models = Searcher(saving).search(workload);
+  if (options.shard) {
+    note(fmt::format("shard {}/{} is saved in {}; without --shard, this command writes the table",
+                     options.shard->index, options.shard->count, saving.results_folder));
+    return 0;
+  }
+  std::ofstream stream;
+  if (writes_file) stream.open(file);
+  std::ostream& out = writes_file ? stream : std::cout;
+  write_features(models, out);
+  check(out.flush());
+  for (const ModelResult& model : models) tell_outcome(model, file);
+  return 0;
+}
+
+}  // namespace cudnntrace
