@@ -171,6 +171,7 @@ cudnnStatus_t queue(const char* function, cudnnHandle_t handle, Descriptor plan,
 }
 
 cudnnStatus_t execute_plan(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
+  if (handle) LOG_CALL(cudnnBackendExecute, plan, pack);
   return queue("cudnnBackendExecute", handle, plan, pack, nullptr);
 }
 

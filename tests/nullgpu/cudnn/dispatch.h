@@ -3,6 +3,7 @@
 
 #include <cudnn.h>
 
+#include <cstdlib>
 #include <string_view>
 #include <vector>
 
@@ -35,3 +36,11 @@ Type type_of(cudnnDataType_t type);
     static const auto real = reinterpret_cast<decltype(&(name))>(nullgpu::find_real_cudnn(#name)); \
     return real;                                                                                   \
   }())
+
+// Where cuDNN's own log is on, shows it a doubled call: real cuDNN logs a call that has no handle,
+// and then refuses it.
+#define LOG_CALL(name, ...)                                                    \
+  do {                                                                         \
+    static const bool is_logged = std::getenv("CUDNN_LOGDEST_DBG") != nullptr; \
+    if (is_logged) REAL(name)(nullptr, __VA_ARGS__);                           \
+  } while (false)

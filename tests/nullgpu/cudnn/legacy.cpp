@@ -243,19 +243,25 @@ cudnnStatus_t backward_bias(Handle handle, const void* alpha, TensorDesc dy_desc
 
 }  // namespace
 
+#define LOGGED(name, function)                        \
+  DOUBLE(name, [](Handle handle, auto... arguments) { \
+    LOG_CALL(name, arguments...);                     \
+    return function(handle, arguments...);            \
+  })
+
 #define DIRECTION(name, algorithms)                                                               \
-  DOUBLE(cudnnConvolution##name, convolve), DOUBLE(cudnnGetConvolution##name##Algorithm_v7, get), \
+  LOGGED(cudnnConvolution##name, convolve), DOUBLE(cudnnGetConvolution##name##Algorithm_v7, get), \
       DOUBLE(cudnnGetConvolution##name##AlgorithmMaxCount, max_count<(algorithms)>),              \
       DOUBLE(cudnnGetConvolution##name##WorkspaceSize, workspace_size),                           \
-      DOUBLE(cudnnFindConvolution##name##Algorithm, find),                                        \
-      DOUBLE(cudnnFindConvolution##name##AlgorithmEx, find_ex)
+      LOGGED(cudnnFindConvolution##name##Algorithm, find),                                        \
+      LOGGED(cudnnFindConvolution##name##AlgorithmEx, find_ex)
 
 std::vector<Double> legacy_doubles() {
   return {DIRECTION(Forward, CUDNN_CONVOLUTION_FWD_ALGO_COUNT),
           DIRECTION(BackwardData, CUDNN_CONVOLUTION_BWD_DATA_ALGO_COUNT),
           DIRECTION(BackwardFilter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_COUNT),
-          DOUBLE(cudnnConvolutionBiasActivationForward, bias_activation),
-          DOUBLE(cudnnConvolutionBackwardBias, backward_bias)};
+          LOGGED(cudnnConvolutionBiasActivationForward, bias_activation),
+          LOGGED(cudnnConvolutionBackwardBias, backward_bias)};
 }
 
 }  // namespace nullgpu
