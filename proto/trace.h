@@ -1,0 +1,180 @@
+// The records of a trace. trace.proto describes each field.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/choice.h"
+#include "proto/problem.h"
+
+namespace cudnntrace::trace {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr char kPaddingKey = 4 << 3 | 2;
+
+struct Header {
+  std::string product_version;
+  std::string host;
+  int64_t process = 0;
+  std::optional<int64_t> rank;
+  int64_t start_unix_ns = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.product_version);
+    visit(2, self.host);
+    visit(3, self.process);
+    visit(4, self.rank);
+    visit(5, self.start_unix_ns);
+  }
+};
+
+struct Thread {
+  int64_t id = 0;
+  uint64_t time_ns = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.id);
+    visit(2, self.time_ns);
+  }
+};
+
+struct Environment {
+  std::string device_name;
+  std::string device_json;
+  int64_t cudnn_version = 0;
+  std::string cudnn_path;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.device_name);
+    visit(2, self.device_json);
+    visit(3, self.cudnn_version);
+    visit(4, self.cudnn_path);
+  }
+};
+
+struct Model {
+  std::string name;
+  bool is_explicit = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.name);
+    visit(2, self.is_explicit);
+  }
+};
+
+struct Site {
+  uint32_t problem = 0;
+  uint32_t environment = 0;
+  Model model;
+  std::optional<Choice> choice;
+  std::optional<int64_t> workspace_bytes;
+  int32_t status = 0;
+  bool captured = false;
+  int32_t device = 0;
+  uint64_t stream = 0;
+  int32_t tuning_line = 0;
+  bool is_tuned = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.problem);
+    visit(2, self.environment);
+    visit(3, self.model);
+    visit(4, self.choice);
+    visit(5, self.workspace_bytes);
+    visit(6, self.status);
+    visit(7, self.captured);
+    visit(8, self.device);
+    visit(9, self.stream);
+    visit(10, self.tuning_line);
+    visit(11, self.is_tuned);
+  }
+};
+
+struct Preparation {
+  enum class Kind : int32_t { kHeuristics, kPlanBuilding, kFind };
+  Kind kind = Kind::kHeuristics;
+  uint32_t site = 0;
+  int64_t duration_ns = 0;
+  int64_t count = 0;
+  std::vector<Choice> offered;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.kind);
+    visit(2, self.site);
+    visit(3, self.duration_ns);
+    visit(4, self.count);
+    visit(5, self.offered);
+  }
+};
+
+struct TuningOutcome {
+  enum class State : int32_t { kNotAsked, kRefused, kOffered };
+  int32_t line = 0;
+  std::string entry;
+  State state = State::kNotAsked;
+  std::string reason;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.line);
+    visit(2, self.entry);
+    visit(3, self.state);
+    visit(4, self.reason);
+  }
+};
+
+struct Record {
+  // The fields that are also written or read by hand, for speed.
+  enum Field : uint32_t {
+    kCall = 1,
+    kAfterNs = 2,
+    kSamePack = 3,
+    kId = 4,
+    kProblem = 7,
+    kEnvironment = 8,
+    kSite = 9,
+  };
+
+  std::optional<uint32_t> call;
+  std::optional<uint64_t> after_ns;
+  std::optional<bool> same_pack;
+  std::optional<uint32_t> id;
+  std::optional<Header> header;
+  std::optional<Thread> thread;
+  std::optional<Problem> problem;
+  std::optional<Environment> environment;
+  std::optional<Site> site;
+  std::optional<Preparation> preparation;
+  std::optional<uint32_t> plan_destroyed;
+  std::optional<Model> step;
+  std::optional<TuningOutcome> tuning;
+  std::string stopped;
+  std::string remark;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(kCall, self.call);
+    visit(kAfterNs, self.after_ns);
+    visit(kSamePack, self.same_pack);
+    visit(kId, self.id);
+    visit(5, self.header);
+    visit(6, self.thread);
+    visit(kProblem, self.problem);
+    visit(kEnvironment, self.environment);
+    visit(kSite, self.site);
+    visit(10, self.preparation);
+    visit(11, self.plan_destroyed);
+    visit(12, self.step);
+    visit(13, self.tuning);
+    visit(14, self.stopped);
+    visit(15, self.remark);
+  }
+};
+
+// wire::encode(), compiled once.
+std::string encode(const Record& record);
+std::string encode(const Site& site);
+std::string encode(const Environment& environment);
+std::string encode(const Problem& problem);
+
+}  // namespace cudnntrace::trace
