@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/advice/comparison.h"
+#include "analyzer/advice/rules.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+
+namespace cudnntrace {
+namespace {
+
+// A fallback engine takes far more than its share of FLOPs, which is all that a plan can weigh.
+constexpr double kNoticeableFallbackFlops = kNoticeableShare / 10;
+
+bool is_wrong(const Candidate& candidate) {
+  return candidate.outcome.status == Status::kWrongResult;
+}
+
+double algorithm_saving_us(const ProblemResult& result) {
+  return result.saving ? result.saving->us * result.use.calls_per_step : 0;
+}
+
+std::string describe_switch(const ProblemResult& result) {
+  return fmt::format("{} for {} saves {} a call (95%: {} to {}), {}",
+                     to_string(result.at(result.best)->choice),
+                     to_string(result.at(result.selected)->choice), format_time(result.saving->us),
+                     format_time(result.saving->low_us), format_time(result.saving->high_us),
+                     to_short_spec(result.use.problem));
+}
+
+Finding fallback_finding(const Scope& scope, const ProblemResult& result) {
+  const Candidate& selected = *result.at(result.selected);
+  Finding finding{"fallback", result.use.spec,
+                  fmt::format("{} is one of cuDNN's engines of last resort, which run any shape "
+                              "and are seldom fast.",
+                              family_of(selected.choice))};
+  finding.evidence.push_back(fmt::format(
+      "cuDNN's fallback heuristic offers {}, the selected choice.", to_string(selected.choice)));
+  if (scope.measured()) {
+    finding.evidence.push_back("It takes " + scope.describe_time(scope.weight_of(result)) + ".");
+  }
+  const auto others = std::ranges::count_if(result.candidates, [](const Candidate& candidate) {
+    return candidate.outcome.ok() && !candidate.is_fallback;
+  });
+  if (algorithm_saving_us(result) > 0) {
+    finding.saving_us = algorithm_saving_us(result);
+    finding.evidence.push_back(describe_switch(result));
+    finding.evidence.push_back("The algorithm finding counts this saving too.");
+    finding.changes = tuning_changes("");
+  } else if (!scope.measured() && others > 0) {
+    finding.evidence.push_back(fmt::format("cuDNN builds {} besides.", counted(others, "choice")));
+    finding.changes = {"PyTorch: torch.backends.cudnn.benchmark = True",
+                       "Or analyze on the GPU with --save-tuning model.tuning"};
+  } else {
+    finding.evidence.push_back(scope.measured() ? "No choice was found to be faster."
+                                                : "cuDNN builds no other kind of choice for it.");
+    finding.changes = {
+        "Change the layer: channels a multiple of 8, a smaller filter, no dilation, or tensors "
+        "under 2^31 elements. Try a shape with --conv SPEC"};
+  }
+  return finding;
+}
+
+}  // namespace
+
+void find_wrong_results(const ModelResult& model, Findings& findings) {
+  Findings harmless;
+  for (const ProblemResult& result : model.problems) {
+    const auto wrong = std::ranges::count_if(result.candidates, is_wrong);
+    if (wrong == 0) continue;
+    const Candidate* selected = result.at(result.selected);
+    const bool in_use = selected && is_wrong(*selected);
+    Finding finding{"wrong_result", result.use.spec};
+    finding.message =
+        in_use ? fmt::format("The selected choice, {}, gives wrong results.",
+                             to_string(selected->choice))
+               : fmt::format(
+                     "Wrong results from {} that an autotuner could pick; the selected one "
+                     "is not among them.",
+                     counted(wrong, "choice"));
+    for (const Candidate& candidate : result.candidates) {
+      if (is_wrong(candidate) &&
+          (&candidate == selected || finding.evidence.size() < kMostExamples)) {
+        finding.evidence.push_back(to_string(candidate.choice) + ": " + candidate.outcome.reason);
+      }
+    }
+    const Candidate* best = result.at(result.best);
+    if (!in_use) {
+      finding.changes = {
+          "PyTorch: keep torch.backends.cudnn.benchmark = False; it checks no output"};
+    } else if (best && best->verified) {
+      finding.evidence.push_back(to_string(best->choice) + " was checked, and is right.");
+      finding.changes = tuning_changes("");
+    } else {
+      finding.changes = {"PyTorch: run this layer under torch.backends.cudnn.flags(enabled=False)"};
+    }
+    finding.changes.push_back("Try another cuDNN version, and send NVIDIA the spec and the choice");
+    (in_use ? findings : harmless).push_back(std::move(finding));
+  }
+  findings.insert(findings.end(), harmless.begin(), harmless.end());
+}
+
+void find_algorithm(const Scope& scope, Findings& findings) {
+  std::vector<const ProblemResult*> improved;
+  double saving_us = 0;
+  for (const ProblemResult* result : scope.problems) {
+    // Losses count too: a tuning file also replaces choices that are barred or wrong.
+    saving_us += algorithm_saving_us(*result);
+    if (algorithm_saving_us(*result) > 0) improved.push_back(result);
+  }
+  if (scope.share_of(saving_us) < kNoticeableShare) return;
+  std::ranges::stable_sort(improved, std::greater(),
+                           [](const ProblemResult* each) { return algorithm_saving_us(*each); });
+
+  Finding finding{
+      "algorithm", improved.size() == 1 ? improved[0]->use.spec : "",
+      fmt::format("A faster choice for {} saves {}.", counted(std::ssize(improved), "problem"),
+                  scope.describe_time(saving_us))};
+  improved.resize(std::min(improved.size(), kMostExamples));
+  for (const ProblemResult* result : improved) finding.evidence.push_back(describe_switch(*result));
+  finding.changes = tuning_changes("");
+  finding.saving_us = saving_us;
+  findings.push_back(std::move(finding));
+}
+
+void find_fallbacks(const Scope& scope, Findings& findings) {
+  const double least_share = scope.measured() ? kNoticeableShare : kNoticeableFallbackFlops;
+  for (const ProblemResult* result : scope.problems) {
+    if (selects_fallback(*result) && scope.share_of(*result) >= least_share) {
+      findings.push_back(fallback_finding(scope, *result));
+    }
+  }
+}
+
+void find_determinism(const Scope& scope, Findings& findings) {
+  std::vector<const ProblemResult*> affected;
+  for (const ProblemResult* result : scope.problems) {
+    if (selected_notes(*result).nondeterministic) affected.push_back(result);
+  }
+  if (affected.empty()) return;
+  const Comparison comparison =
+      compare(scope, affected,
+              [](const ProblemResult&, Variant& variant) { return variant.deterministic = true; });
+
+  Finding finding{"determinism", affected.size() == 1 ? affected[0]->use.spec : "",
+                  fmt::format("Results can differ from run to run in {}",
+                              counted(std::ssize(affected), "problem"))};
+  if (const auto saving_us = comparison.saving_us();
+      saving_us && comparison.pairs.size() == affected.size()) {
+    finding.message += *saving_us < 0
+                           ? "; deterministic choices cost " + scope.describe_time(-*saving_us)
+                           : "; deterministic choices cost nothing";
+  }
+  finding.message += ".";
+  for (const ProblemResult* result : affected) {
+    finding.evidence.push_back(to_string(result->at(result->selected)->choice) + " for " +
+                               to_short_spec(result->use.problem));
+  }
+  if (comparison.failed > 0) {
+    finding.evidence.push_back(
+        fmt::format("cuDNN's heuristic offers no deterministic choice for {}.",
+                    counted(comparison.failed, "problem")));
+  }
+  finding.evidence.push_back("Operations outside cuDNN may be nondeterministic too.");
+  finding.changes = {
+      "PyTorch: torch.backends.cudnn.deterministic = True, with benchmark = False",
+      "TensorFlow: tf.config.experimental.enable_op_determinism()",
+      "JAX: XLA_FLAGS=--xla_gpu_deterministic_ops=true",
+      "For the fastest deterministic choices, analyze with --deterministic --save-tuning FILE"};
+  findings.push_back(std::move(finding));
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,80 @@
+#include "analyzer/advice/scope.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/support/units.h"
+
+namespace cudnntrace {
+namespace {
+
+// A sweep lists thousands of problems, and variants of all would take longer than the sweep.
+constexpr size_t kMostVariedListedProblems = 32;
+
+}  // namespace
+
+double Scope::weight_of(const ProblemResult& result) const {
+  const double call =
+      measured() ? result.time_us(result.selected).value_or(0) : flops_of(result.use.problem);
+  return result.use.calls_per_step * call;
+}
+
+std::string Scope::spec() const { return problems.size() == 1 ? problems[0]->use.spec : ""; }
+
+std::string Scope::period() const {
+  if (model.model.is_list) return "a call";
+  return model.model.steps ? "a step" : "in all";
+}
+
+std::string Scope::describe_time(double us) const {
+  return fmt::format("{} {} ({:.0f}%)", format_time(us), period(), 100 * share_of(us));
+}
+
+std::vector<Scope> scopes_of(const ModelResult& model, const Constraints& constraints,
+                             const TryVariants& try_variants) {
+  Scope whole{model, constraints, {}, model.level == Level::kTraced ? nullptr : try_variants};
+  for (const ProblemResult& result : model.problems) {
+    if (result.use.calls_per_step <= 0) continue;
+    whole.problems.push_back(&result);
+    whole.total_weight += whole.weight_of(result);
+  }
+  std::ranges::stable_sort(whole.problems, std::greater(),
+                           [&](const ProblemResult* result) { return whole.weight_of(*result); });
+  if (!model.model.is_list) return {whole};
+
+  std::vector<Scope> scopes;
+  for (const ProblemResult* result : whole.problems) {
+    const bool varied = scopes.size() < kMostVariedListedProblems;
+    scopes.push_back({model,
+                      constraints,
+                      {result},
+                      varied ? whole.try_variants : nullptr,
+                      whole.weight_of(*result)});
+  }
+  return scopes;
+}
+
+Notes selected_notes(const ProblemResult& result) {
+  const Candidate* selected = result.at(result.selected);
+  return selected ? selected->notes.value_or(Notes{}) : Notes{};
+}
+
+bool selects_fallback(const ProblemResult& result) {
+  const Candidate* selected = result.at(result.selected);
+  return selected && selected->is_fallback;
+}
+
+std::optional<int64_t> selected_workspace(const ProblemResult& result) {
+  const Candidate* selected = result.at(result.selected);
+  if (selected && selected->workspace_bytes) return selected->workspace_bytes;
+  return result.use.choices.empty() ? std::nullopt : result.use.choices[0].workspace_bytes;
+}
+
+std::vector<std::string> tuning_changes(const std::string& flags) {
+  return {fmt::format("Analyze again with {}{}--save-tuning model.tuning", flags,
+                      flags.empty() ? "" : " "),
+          "Run with CUDNNTRACE_TUNING=model.tuning LD_PRELOAD=libcudnntrace.so"};
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,183 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "analyzer/advice/comparison.h"
+#include "analyzer/advice/rules.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr int64_t kTile = 8;
+constexpr size_t kMostPaddedLayers = 8;
+constexpr double kWorthwhileLayerShare = 0.1;
+// With no times, only padding that adds little work is safe to suggest.
+constexpr double kMostUnmeasuredGrowth = 1.25;
+
+// A batch size is first tried on the heaviest problems alone, and one of them must show a cliff.
+constexpr size_t kProbedProblems = 3;
+constexpr double kCliffShare = 0.25;
+constexpr double kWorthwhileBatchShare = 0.1;
+// Beyond this, indices need 64 bits, which few of cuDNN's kernels have.
+constexpr double kMostIndexedElements = 2147483647;
+
+using Problems = std::vector<const ProblemResult*>;
+
+int64_t rounded_up(int64_t count) { return (count + kTile - 1) / kTile * kTile; }
+
+bool pad_channels(const ProblemResult&, Variant& variant) {
+  Problem& problem = variant.problem;
+  const Layout layout = layout_of(problem);
+  problem.x.dims[1] = problem.w.dims[1] = rounded_up(problem.w.dims[1]);
+  problem.y.dims[1] = problem.w.dims[0] = rounded_up(problem.w.dims[0]);
+  repack(problem, layout);
+  return true;
+}
+
+// The problems that share a filter shape with odd channels, heaviest first.
+std::vector<Problems> layers_to_pad(const Scope& scope) {
+  std::vector<Problems> layers;
+  std::map<Dims, size_t> index_of;
+  for (const ProblemResult* result : scope.problems) {
+    const Problem& problem = result->use.problem;
+    const Dims& w = problem.w.dims;
+    if (problem.op == Op::kGraph || problem.groups != 1) continue;
+    if (w[0] % kTile == 0 && w[1] % kTile == 0) continue;
+    const auto [entry, is_new] = index_of.try_emplace(w, layers.size());
+    if (is_new) layers.emplace_back();
+    layers[entry->second].push_back(result);
+  }
+  layers.resize(std::min(layers.size(), kMostPaddedLayers));
+  return layers;
+}
+
+void find_channels_of(const Scope& scope, const Problems& layer, Findings& findings) {
+  double weight = 0;
+  for (const ProblemResult* result : layer) weight += scope.weight_of(*result);
+  const int64_t out = layer[0]->use.problem.w.dims[0];
+  const int64_t in = layer[0]->use.problem.w.dims[1];
+  const double growth = 1.0 * rounded_up(out) / out * rounded_up(in) / in;
+  const bool adds_little = growth <= kMostUnmeasuredGrowth;
+  if (scope.share_of(weight) < kNoticeableShare || !(scope.measured() || adds_little)) return;
+  const Comparison comparison = compare(scope, layer, pad_channels);
+  if (comparison.failed > 0) return;
+
+  Finding finding{"channels", layer[0]->use.spec};
+  finding.message = fmt::format("Padding the channels (in {}, out {}) to {} and {} ", in, out,
+                                rounded_up(in), rounded_up(out));
+  finding.saving_us = comparison.saving_us();
+  if (finding.saving_us) {
+    if (*finding.saving_us < kWorthwhileLayerShare * weight) return;
+    if (scope.share_of(*finding.saving_us) < kNoticeableShare) return;
+    finding.message += "saves " + scope.describe_time(*finding.saving_us) + ".";
+    finding.evidence = comparison.measured_evidence(scope);
+  } else {
+    const bool tensor_cores = comparison.share_where(scope, &Pair::gains_tensor_cores) > 0;
+    if (!adds_little || comparison.share_where(scope, &Pair::enters_fallback) > 0) return;
+    if (!tensor_cores && comparison.share_where(scope, &Pair::leaves_fallback) == 0) return;
+    finding.message += tensor_cores ? "brings in tensor cores." : "avoids a fallback engine.";
+    finding.evidence = {
+        fmt::format("Not measured. It adds {:.0f}% to the layer's FLOPs.", 100 * (growth - 1))};
+  }
+  finding.evidence.emplace_back("Left out: the cost of padding, or of wider neighbouring layers.");
+  finding.changes = {
+      fmt::format("PyTorch: give the layer in_channels={}, out_channels={}", rounded_up(in),
+                  rounded_up(out)),
+      fmt::format("To keep the results, pad the weights and x with zeros, and use y[:, :{}]", out)};
+  findings.push_back(std::move(finding));
+}
+
+std::vector<int64_t> nearby_batches(int64_t batch) {
+  std::vector<int64_t> sizes;
+  for (const int64_t size : {rounded_up(batch), batch / kTile * kTile, batch - 1}) {
+    const bool is_near = size != batch && 4 * std::abs(size - batch) <= batch;
+    if (is_near && std::ranges::count(sizes, size) == 0) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+Comparison compare_batch(const Scope& scope, const Problems& problems, int64_t from, int64_t to) {
+  Comparison comparison = compare(scope, problems, [=](const ProblemResult&, Variant& variant) {
+    Problem& problem = variant.problem;
+    if (problem.x.dims[0] != from) return false;
+    problem.x.dims[0] = problem.y.dims[0] = to;
+    repack(problem, layout_of(problem));
+    return true;
+  });
+  comparison.work_ratio = static_cast<double>(from) / static_cast<double>(to);
+  return comparison;
+}
+
+bool outgrows_indices(const Problem& problem) {
+  return std::ranges::any_of(std::array{&problem.x, &problem.y}, [](const Tensor* tensor) {
+    double elements = 1;
+    for (const int64_t dim : tensor->dims) elements *= static_cast<double>(dim);
+    return elements > kMostIndexedElements;
+  });
+}
+
+// Why the plans speak for the other batch size; empty if they do not.
+std::string planned_cliff(const Pair& pair) {
+  if (pair.leaves_fallback()) return "A fallback engine is no longer selected for ";
+  const bool fits =
+      outgrows_indices(pair.before->use.problem) && !outgrows_indices(pair.after.use.problem);
+  return fits && !pair.enters_fallback() ? "The tensors fall under 2^31 elements in " : "";
+}
+
+std::optional<Finding> batch_finding(const Scope& scope, int64_t from, int64_t to) {
+  Problems probed = scope.problems;
+  probed.resize(std::min(probed.size(), kProbedProblems));
+  const Comparison probe = compare_batch(scope, probed, from, to);
+  Finding finding{"batch", scope.spec()};
+  if (probe.saving_us()) {
+    const bool has_cliff = std::ranges::any_of(probe.pairs, [&](const Pair& pair) {
+      return *pair.saving_us(probe.work_ratio) >= kCliffShare * scope.weight_of(*pair.before);
+    });
+    if (!has_cliff || scope.share_of(*probe.saving_us()) < kWorthwhileBatchShare / 2) return {};
+    const Comparison whole = compare_batch(scope, scope.problems, from, to);
+    finding.saving_us = whole.saving_us();
+    if (!whole.is_complete()) return {};
+    if (scope.share_of(finding.saving_us.value_or(0)) < kWorthwhileBatchShare) return {};
+    finding.message = fmt::format("A batch of {}, not {}, saves {}.", to, from,
+                                  scope.describe_time(*finding.saving_us));
+    finding.evidence = whole.measured_evidence(scope);
+    finding.evidence.push_back(fmt::format("The totals are for {} samples.", from));
+  } else {
+    for (const Pair& pair : probe.pairs) {
+      if (const std::string reason = planned_cliff(pair); !reason.empty()) {
+        finding.evidence.push_back(reason + to_short_spec(pair.before->use.problem));
+      }
+    }
+    if (finding.evidence.empty()) return {};
+    finding.message = fmt::format("A batch of {} is past a cliff that {} avoids.", from, to);
+  }
+  finding.evidence.emplace_back("Left out: layers other than convolutions, and convergence.");
+  finding.changes = {fmt::format("PyTorch: DataLoader(..., batch_size={}) for each GPU", to)};
+  return finding;
+}
+
+}  // namespace
+
+void find_channels(const Scope& scope, Findings& findings) {
+  for (const Problems& layer : layers_to_pad(scope)) find_channels_of(scope, layer, findings);
+}
+
+void find_batch(const Scope& scope, Findings& findings) {
+  const auto heaviest = std::ranges::find_if(scope.problems, [](const ProblemResult* result) {
+    return result->use.problem.op != Op::kGraph;
+  });
+  if (heaviest == scope.problems.end()) return;
+  const int64_t batch = (*heaviest)->use.problem.x.dims[0];
+  for (const int64_t size : nearby_batches(batch)) {
+    if (auto finding = batch_finding(scope, batch, size)) {
+      findings.push_back(std::move(*finding));
+      return;
+    }
+  }
+}
+
+}  // namespace cudnntrace

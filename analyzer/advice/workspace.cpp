@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analyzer/advice/rules.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr int64_t kHugeWorkspace = int64_t{1} << 30;
+
+bool is_usable(const Candidate& candidate) {
+  return candidate.outcome.ok() && candidate.barred.empty() && candidate.workspace_bytes;
+}
+
+// By workspace, the least time that it buys.
+std::map<int64_t, double> staircase_of(const ProblemResult& result) {
+  // Only the winner was timed afresh. A lower time than its own is noise.
+  const double floor_us = result.time_us(result.best).value_or(0);
+  std::multimap<int64_t, double> timed;
+  for (const Candidate& candidate : result.candidates) {
+    if (!is_usable(candidate) || !candidate.timing) continue;
+    timed.emplace(*candidate.workspace_bytes, std::max(candidate.timing->median_us, floor_us));
+  }
+  std::map<int64_t, double> stairs;
+  for (const auto& [bytes, us] : timed) {
+    if (stairs.empty() || us < stairs.rbegin()->second) stairs[bytes] = us;
+  }
+  return stairs;
+}
+
+// The fastest choice within the limit, or with no times the one that cuDNN would try first.
+const Candidate* leaner_choice(const ProblemResult& result, int64_t limit) {
+  const auto found = std::ranges::find_if(result.candidates, [&](const Candidate& candidate) {
+    return is_usable(candidate) && *candidate.workspace_bytes <= limit;
+  });
+  return found == result.candidates.end() ? nullptr : &*found;
+}
+
+std::string describe_leaner(const ProblemResult& result, const Candidate& leaner) {
+  std::string text = fmt::format("{}{} needs {}", to_string(leaner.choice),
+                                 leaner.is_fallback ? ", a fallback engine," : "",
+                                 format_size(*leaner.workspace_bytes));
+  if (const auto selected_us = result.time_us(result.selected); selected_us && leaner.timing) {
+    return text + fmt::format(", and takes {} a call against {}.",
+                              format_time(leaner.timing->median_us), format_time(*selected_us));
+  }
+  return text + "; its speed was not measured.";
+}
+
+}  // namespace
+
+void find_workspace(const Scope& scope, Findings& findings) {
+  const int64_t limit = scope.constraints.workspace_limit.value_or(kHugeWorkspace);
+  const auto bytes_of = [](const ProblemResult* each) {
+    return selected_workspace(*each).value_or(0);
+  };
+  const auto over = std::ranges::count_if(
+      scope.problems, [&](const ProblemResult* each) { return bytes_of(each) > limit; });
+  if (over == 0) return;
+  // A framework reuses the memory from call to call, so the largest one sets the peak.
+  const ProblemResult& result = **std::ranges::max_element(scope.problems, {}, bytes_of);
+  const int64_t bytes = bytes_of(&result);
+
+  Finding finding{"workspace", result.use.spec,
+                  "The selected choice needs " + format_size(bytes) + " of workspace"};
+  if (const int64_t memory = scope.model.device.memory_bytes; memory > 0) {
+    finding.message += fmt::format(", {:.0f}% of the GPU's memory", 100.0 * bytes / memory);
+  }
+  finding.message += ".";
+  finding.evidence.push_back(
+      fmt::format("Over {}: {}.", format_size(limit), counted(over, "problem")));
+  const Candidate* leaner = leaner_choice(result, limit);
+  if (leaner) finding.evidence.push_back(describe_leaner(result, *leaner));
+  if (leaner && scope.measured()) {
+    const bool limited = scope.constraints.workspace_limit.has_value();
+    finding.changes = tuning_changes(limited ? "" : "--workspace-limit 1GiB");
+  } else if (leaner) {
+    finding.changes =
+        tuning_changes(fmt::format("--pin '{} -> {}'", result.use.spec, to_string(leaner->choice)));
+  } else if (result.level == Level::kTraced) {
+    finding.changes = {"Analyze on the GPU with --workspace-limit 1GiB --save-tuning model.tuning"};
+  } else {
+    finding.evidence.emplace_back("No choice within that size was found.");
+    finding.changes = {
+        "PyTorch: run the layer on parts of its input, as in "
+        "torch.cat([layer(part) for part in x.chunk(4)])"};
+  }
+  finding.changes.push_back(
+      fmt::format("TensorFlow: TF_CUDNN_WORKSPACE_LIMIT_IN_MB={}", limit >> 20));
+  finding.changes.emplace_back("ONNX Runtime: the option cudnn_conv_use_max_workspace=0");
+  findings.push_back(std::move(finding));
+}
+
+std::vector<FrontierPoint> workspace_frontier(const ModelResult& model) {
+  // Below the largest of the problems' least workspaces, the model cannot run.
+  int64_t least_bytes = 0;
+  std::map<int64_t, double> change_us;
+  for (const ProblemResult& result : model.problems) {
+    const std::map<int64_t, double> stairs = staircase_of(result);
+    if (stairs.empty() || result.use.calls_per_step <= 0) continue;
+    least_bytes = std::max(least_bytes, stairs.begin()->first);
+    double previous_us = 0;
+    for (const auto& [bytes, us] : stairs) {
+      change_us[bytes] += result.use.calls_per_step * (us - previous_us);
+      previous_us = us;
+    }
+  }
+  std::vector<FrontierPoint> frontier;
+  double time_us = 0;
+  for (const auto& [bytes, change] : change_us) {
+    time_us += change;
+    if (bytes < least_bytes) continue;
+    if (frontier.empty() || bytes == change_us.rbegin()->first ||
+        time_us <= (1 - kNoticeableShare) * frontier.back().time_us) {
+      frontier.push_back({bytes, time_us});
+    }
+  }
+  return frontier;
+}
+
+}  // namespace cudnntrace
