@@ -11,20 +11,6 @@
 namespace cudnntrace {
 namespace {
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <class Number>
-Json positive_or_null(Number number) {
-  return number > 0 ? Json(number) : Json();
-}
-
-template <class Items>
-Json array_of(const Items& items, const auto& to_json) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(to_json(item));
-  return array;
-}
-
 Json saving_json(const std::optional<Saving>& saving) {
   if (!saving) return {};
   return {{"us", saving->us}, {"low_us", saving->low_us}, {"high_us", saving->high_us}};
@@ -258,25 +244,27 @@ std::string json_text(const Json& value) {
 
 std::string json_string(const std::string& text) { return json_text(text); }
 
-void stream_json(const Report& report, const AddCandidates& add_candidates, std::ostream& out) {
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+void stream_json(const Report& report, const MoreMembers& more_members, std::ostream& out) {
   stream_object(out, report_json(report), "models", report.models, [&](const ModelReport& model) {
     stream_object(out, model_json(report, model), "problems", model.result.problems,
                   [&](const ProblemResult& problem) {
-                    Json json = problem_json(model.result.device, problem);
-                    add_candidates(json, model.result, problem);
-                    out << json_text(json);
+                    std::string text = json_text(problem_json(model.result.device, problem));
+                    text.pop_back();
+                    out << text << more_members(model.result, problem) << '}';
                   });
   });
   out << '\n';
 }
 
 void write_json(const Report& report, std::ostream& out) {
-  const auto add = [](Json& json, const ModelResult& model, const ProblemResult& problem) {
-    json["candidates"] = array_of(problem.candidates, [&](const Candidate& candidate) {
-      return candidate_json(model.device, problem.use.problem, &candidate);
-    });
+  const auto candidates = [](const ModelResult& model, const ProblemResult& problem) {
+    return R"(,"candidates":)" + json_text(array_of(problem.candidates, [&](const Candidate& each) {
+             return candidate_json(model.device, problem.use.problem, &each);
+           }));
   };
-  stream_json(report, add, out);
+  stream_json(report, candidates, out);
 }
 
 }  // namespace cudnntrace

@@ -1,4 +1,4 @@
-// The parts of a report as JSON values, for --json and for the data of the HTML page.
+// The parts of a report as JSON values, for --json, the HTML page and comparisons.
 #pragma once
 
 #include <cstdint>
@@ -21,15 +21,31 @@ constexpr int kJsonFormatVersion = 1;
 std::string json_text(const Json& value);
 std::string json_string(const std::string& text);
 
+Json text_or_null(const std::string& text);
+
+// These are templates on their result so that only their callers need the library's whole header.
 template <class Value, class Result = Json>
 Result or_null(const std::optional<Value>& value) {
   return value ? Result(*value) : Result();
 }
 
-// Adds the candidates, in whatever form, to a problem's object.
-using AddCandidates = std::function<void(Json&, const ModelResult&, const ProblemResult&)>;
+template <class Number, class Result = Json>
+Result positive_or_null(Number number) {
+  return number > 0 ? Result(number) : Result();
+}
 
-// Makes and writes one problem at a time, so that the document is never in memory as a whole.
-void stream_json(const Report& report, const AddCandidates& add_candidates, std::ostream& out);
+template <class Items, class Convert, class Result = Json>
+Result array_of(const Items& items, const Convert& to_json) {
+  Result array = Result::array();
+  for (const auto& item : items) array.push_back(to_json(item));
+  return array;
+}
+
+// Further members of a problem's object, as JSON text with a comma before each.
+using MoreMembers = std::function<std::string(const ModelResult&, const ProblemResult&)>;
+
+// The report without its candidates. Makes and writes one problem at a time, so that the document
+// is never in memory as a whole.
+void stream_json(const Report& report, const MoreMembers& more_members, std::ostream& out);
 
 }  // namespace cudnntrace

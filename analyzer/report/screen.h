@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@ namespace cudnntrace {
 
 constexpr size_t kScreenWidth = 100;
 constexpr size_t kScreenHeight = 40;
+constexpr size_t kNoLimit = SIZE_MAX;  // On how many entries are shown.
 
 enum class Ink { kPlain, kBold, kDim, kGood, kBad, kWarning };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <limits>
 
 #include "analyzer/report/remarks.h"
 #include "analyzer/report/report.h"
@@ -15,8 +14,6 @@ namespace cudnntrace {
 namespace {
 
 using Models = std::vector<const ModelReport*>;
-
-constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
 
 // How many entries of each kind are shown.
 struct Room {

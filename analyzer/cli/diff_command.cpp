@@ -1,0 +1,123 @@
+#include "analyzer/cli/diff_command.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <memory>
+
+#include "analyzer/input/file_source.h"
+#include "analyzer/report/comparison.h"
+#include "analyzer/support/console.h"
+#include "analyzer/support/error.h"
+
+namespace cudnntrace {
+namespace {
+
+void read_all(ByteSource& bytes, const auto& take) {
+  std::string buffer(size_t{1} << 16, '\0');
+  while (const size_t count = bytes.read(buffer.data(), buffer.size())) {
+    take(std::string_view(buffer.data(), count));
+  }
+}
+
+Snapshot analyze_side(const std::string& name, const std::string& path, AnalysisRequest request) {
+  request.workload.paths = {path};
+  request.search.depth = Depth::kSelected;
+  request.with_advice = false;
+  return snapshot_of(name, analyze(request));
+}
+
+// A pipe cannot be read again from its start.
+Snapshot analyze_pipe(FileSource& bytes, const AnalysisRequest& request) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> copy(std::tmpfile());
+  const auto require = [&](bool done) {
+    if (!done) throw UserError(bytes.name() + ": cannot keep a copy: " + std::strerror(errno));
+  };
+  require(copy != nullptr);
+  read_all(bytes, [&](std::string_view piece) {
+    require(std::fwrite(piece.data(), 1, piece.size(), copy.get()) == piece.size());
+  });
+  require(std::fflush(copy.get()) == 0);
+  return analyze_side(bytes.name(), fmt::format("/dev/fd/{}", fileno(copy.get())), request);
+}
+
+// --model and --filter, as they act on an input.
+Snapshot narrowed(Snapshot snapshot, const WorkloadRequest& request) {
+  const RE2 filter(request.filter, RE2::Quiet);
+  if (!filter.ok()) throw UserError("--filter is not a regular expression: " + filter.error());
+  std::erase_if(snapshot.models, [&](const ModelState& model) {
+    return !request.model.empty() && model.name != request.model;
+  });
+  for (ModelState& model : snapshot.models) {
+    std::erase_if(model.problems, [&](const ProblemState& problem) {
+      return !RE2::PartialMatch(problem.spec, filter);
+    });
+  }
+  std::erase_if(snapshot.models, [](const ModelState& model) { return model.problems.empty(); });
+  if (snapshot.models.empty()) {
+    throw UserError(snapshot.path + ": no problem in the report fits --model and --filter");
+  }
+  return snapshot;
+}
+
+Snapshot load_side(const std::string& path, const AnalysisRequest& request) {
+  struct stat status{};
+  if (path != "-" && (stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode))) {
+    return analyze_side(path, path, request);
+  }
+  FileSource bytes(path);
+  if (is_json_report(bytes.head())) {
+    std::string json;
+    read_all(bytes, [&](std::string_view piece) { json += piece; });
+    return narrowed(read_snapshot(bytes.name(), std::move(json)), request.workload);
+  }
+  return S_ISREG(status.st_mode) ? analyze_side(path, path, request) : analyze_pipe(bytes, request);
+}
+
+void write_outputs(const Comparison& comparison, const DiffRequest& request) {
+  if (request.json == "-") return write_json(comparison, std::cout);
+  write_terminal(comparison, {wants_colour(stdout), request.all}, std::cout);
+  if (request.json.empty()) return;
+  std::ofstream file(request.json);
+  write_json(comparison, file);
+  if (!file.flush()) throw UserError(request.json + ": " + std::strerror(errno));
+}
+
+// A gate that passes what it could not judge would be worse than none.
+int judge(const Comparison& comparison, double threshold) {
+  std::cout.flush();
+  const ModelComparison& worst = comparison.models.front();
+  if (const std::optional<double> percent = worst.change_percent(); percent > threshold) {
+    note(fmt::format("{} is {:.1f}% slower, which is over --fail-over {}", worst.after->name,
+                     *percent, threshold));
+    return 1;
+  }
+  for (const ModelComparison& model : comparison.models) {
+    if (!model.change_percent() && !model.is_unchanged()) {
+      throw UserError(fmt::format(
+          "--fail-over needs times, but {} is {} before and {} after; measure each side on its "
+          "GPU, and compare the folders or their --json reports",
+          model.after->name, model.before->level, model.after->level));
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+int diff_command(const DiffRequest& request) {
+  const Snapshot before = load_side(request.before, request.analysis);
+  const Snapshot after = load_side(request.after, request.analysis);
+  const Comparison comparison = compare(before, after);
+  write_outputs(comparison, request);
+  return request.fail_over_percent ? judge(comparison, *request.fail_over_percent) : 0;
+}
+
+}  // namespace cudnntrace

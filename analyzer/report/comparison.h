@@ -1,0 +1,90 @@
+// What changed between two runs: which choices, workspaces and times.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/report/report.h"
+
+namespace cudnntrace {
+
+struct ProblemState {
+  std::string spec;
+  std::string shape;  // Equal where only the type, layout, API or another setting differs.
+  double calls_per_step = 0;
+  double flops = 0;
+  std::string choice;  // The selected one; empty if unknown.
+  std::optional<int64_t> workspace_bytes;
+  std::optional<double> time_us;
+  double time_error_us = 0;  // The standard error.
+};
+
+struct ModelState {
+  std::string name;
+  std::string level;
+  std::string device;
+  int64_t cudnn_version = 0;
+  std::string period;
+  bool knows_steps = false;
+  std::vector<ProblemState> problems;
+};
+
+// One side of a comparison.
+struct Snapshot {
+  std::string path;
+  std::string cache;  // `cold` or `warm`.
+  std::vector<ModelState> models;
+  std::vector<std::string> warnings;
+};
+
+// By a file's first bytes.
+bool is_json_report(std::string_view head);
+// From a --json report. Throws UserError.
+Snapshot read_snapshot(const std::string& path, std::string json);
+// A replay on another GPU or cuDNN than the program's says nothing about its run. Unless that was
+// asked for, such a model is taken as it was traced.
+Snapshot snapshot_of(const std::string& path, const Report& report);
+
+// Points into the snapshots. One side is null where only the other has the problem.
+struct Change {
+  const ProblemState* before = nullptr;
+  const ProblemState* after = nullptr;
+  std::optional<double> step_change_us;
+
+  const ProblemState& latest() const { return after ? *after : *before; }
+  bool of_choice() const;
+  bool of_workspace() const;
+  bool of_time() const;  // By more than the noise.
+};
+
+struct ModelComparison {
+  const ModelState* before = nullptr;
+  const ModelState* after = nullptr;
+  int64_t matched = 0;
+  int64_t untimed = 0;                        // Problems that the totals leave out.
+  std::optional<double> before_us, after_us;  // Both or neither.
+  std::vector<Change> changes;                // Largest first.
+
+  std::optional<double> change_percent() const;
+  // The same choices for the same problems, on the same GPU and cuDNN.
+  bool is_unchanged() const;
+};
+
+struct Comparison {
+  const Snapshot* before = nullptr;
+  const Snapshot* after = nullptr;
+  std::vector<ModelComparison> models;  // The most slowed first.
+  std::vector<std::string> warnings;
+};
+
+// Throws UserError if no model is on both sides.
+Comparison compare(const Snapshot& before, const Snapshot& after);
+
+void write_terminal(const Comparison& comparison, const TerminalStyle& style, std::ostream& out);
+void write_json(const Comparison& comparison, std::ostream& out);
+
+}  // namespace cudnntrace

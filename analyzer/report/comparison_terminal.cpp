@@ -1,0 +1,168 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analyzer/report/comparison.h"
+#include "analyzer/report/figures.h"
+#include "analyzer/report/screen.h"
+#include "analyzer/report/wording.h"
+#include "analyzer/support/units.h"
+#include "proto/text.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr size_t kLeastChanges = 2;
+constexpr size_t kLinesAChange = 3;
+
+std::string signed_time(double microseconds) {
+  return (microseconds > 0 ? "+" : "") + format_time(microseconds);
+}
+
+// Changes within what a repeated measurement gives get no colour.
+Ink ink_of(std::optional<double> change_percent) {
+  if (std::abs(change_percent.value_or(0)) < 1) return Ink::kBold;
+  return *change_percent > 0 ? Ink::kBad : Ink::kGood;
+}
+
+// The words of `spec` that `other` lacks.
+std::string own_settings(const std::string& spec, const std::string& other) {
+  const std::vector<std::string_view> others = split(other, " ");
+  std::string settings;
+  for (const std::string_view word : split(spec, " ")) {
+    if (std::ranges::find(others, word) == others.end()) settings += fmt::format("{} ", word);
+  }
+  return settings;
+}
+
+void add_change(Table& table, const Change& change, bool timed) {
+  const std::string size = change.step_change_us ? signed_time(*change.step_change_us) : "-";
+  table.rows.push_back(
+      {timed ? std::vector{size} : std::vector<std::string>{}, Ink::kBold, change.latest().spec});
+  const auto add_side = [&](const char* side, const ProblemState* own, const ProblemState* other) {
+    Row& row = table.rows.emplace_back();
+    if (timed) row.cells.emplace_back();
+    const std::string settings = own && other ? own_settings(own->spec, other->spec) : "";
+    const std::string choice = !own ? "not run" : own->choice.empty() ? "unknown" : own->choice;
+    row.cells.push_back(fmt::format("  {:<8}{}{}", side, settings, choice));
+    if (!own) return;
+    row.cells.push_back(format_calls(own->calls_per_step));
+    row.cells.push_back(size_or_dash(own->workspace_bytes));
+    if (timed) row.cells.push_back(time_or_dash(own->time_us));
+  };
+  add_side("before", change.before, change.after);
+  add_side("after", change.after, change.before);
+  if (change.of_time()) {
+    const double ratio = *change.after->time_us / *change.before->time_us;
+    table.rows.back().cells.push_back(format_ratio(ratio));
+    table.rows.back().ink = ratio > 1 ? Ink::kBad : Ink::kGood;
+  }
+}
+
+std::string describe_changes(const ModelComparison& model) {
+  std::vector<std::string> parts;
+  const auto count = [&](std::string_view what, auto&& applies) {
+    const int64_t number = std::ranges::count_if(model.changes, applies);
+    if (number > 0) parts.push_back(fmt::format("{} {}", format_count(number), what));
+  };
+  const auto both = [](const Change& each) { return each.before && each.after; };
+  count("with other settings",
+        [&](const Change& each) { return both(each) && each.before->spec != each.after->spec; });
+  count("with another choice", &Change::of_choice);
+  count("with another workspace", &Change::of_workspace);
+  count("slower", [](const Change& each) {
+    return each.of_time() && each.after->time_us > each.before->time_us;
+  });
+  count("faster", [](const Change& each) {
+    return each.of_time() && each.after->time_us < each.before->time_us;
+  });
+  std::string text = counted(model.matched, "problem") + " on both sides";
+  if (model.changes.empty()) return text + ", and none changed.";
+  text += parts.empty() ? "." : fmt::format(": {}.", fmt::join(parts, ", "));
+  parts.clear();
+  count("only before", [](const Change& each) { return !each.after; });
+  count("only after", [](const Change& each) { return !each.before; });
+  return parts.empty() ? text : fmt::format("{} Also {}.", text, fmt::join(parts, " and "));
+}
+
+void show_model(Screen& screen, const Comparison& comparison, const ModelComparison& model,
+                size_t most) {
+  const auto show_side = [&](const char* lead, const Snapshot& side, const ModelState& state) {
+    screen.text(fmt::format("{} in {}: {}, {}", state.name, side.path, state.level,
+                            describe_device(state.device, state.cudnn_version)),
+                Ink::kBold, lead);
+  };
+  screen.gap();
+  show_side("Before: ", *comparison.before, *model.before);
+  show_side("After:  ", *comparison.after, *model.after);
+  screen.gap();
+  const std::optional<double> percent = model.change_percent();
+  if (percent) {
+    screen.text(
+        fmt::format("Convolution time {}: {} before, {} after, {} ({:+.1f}%)", model.after->period,
+                    format_time(*model.before_us), format_time(*model.after_us),
+                    signed_time(*model.after_us - *model.before_us), *percent),
+        ink_of(percent));
+  } else {
+    screen.text("Times are not compared: that needs both sides measured.");
+  }
+  screen.text(describe_changes(model));
+  if (percent && model.untimed > 0) {
+    screen.text(
+        "The times leave out " + counted(model.untimed, "problem") + " with no time on one side.",
+        Ink::kWarning);
+  }
+  if (model.changes.empty()) return;
+  Table table{{{"Problem", Column::kWrapping}, {"Calls"}, {"Workspace"}}};
+  if (percent) {
+    table.columns.insert(table.columns.begin(), {"Change"});
+    table.columns.insert(table.columns.end(), {{"Time"}, {"Ratio"}});
+  }
+  const size_t shown = std::min(most, model.changes.size());
+  for (size_t i = 0; i < shown; ++i) add_change(table, model.changes[i], percent.has_value());
+  screen.gap();
+  screen.table(table);
+  screen.omitted(model.changes.size() - shown, "change");
+}
+
+void show_models(Screen& screen, const Comparison& comparison, size_t most) {
+  Table table{{{"Model", Column::kWrapping}, {"Changed"}, {"Before"}, {"After"}, {"Change"}}};
+  for (const ModelComparison& model : comparison.models) {
+    if (table.rows.size() == most) break;
+    const std::optional<double> percent = model.change_percent();
+    table.rows.push_back({{model.after->name, counted(std::ssize(model.changes), "problem"),
+                           time_or_dash(model.before_us), time_or_dash(model.after_us),
+                           percent ? fmt::format("{:+.1f}%", *percent) : "-"},
+                          ink_of(percent) == Ink::kBold ? Ink::kPlain : ink_of(percent)});
+  }
+  screen.table(table);
+  screen.omitted(comparison.models.size() - table.rows.size(), "model");
+}
+
+// Without --all, only the first model, which is the most slowed, is shown in detail.
+Screen lay_out(const Comparison& comparison, const TerminalStyle& style, size_t most) {
+  Screen screen(style.colour, style.everything);
+  if (comparison.models.size() > 1) show_models(screen, comparison, most);
+  for (const ModelComparison& model : comparison.models) {
+    show_model(screen, comparison, model, most);
+    if (!style.everything) break;
+  }
+  const size_t shown = std::min(most, comparison.warnings.size());
+  if (shown > 0) screen.gap();
+  for (size_t i = 0; i < shown; ++i) screen.text(comparison.warnings[i], Ink::kWarning);
+  screen.omitted(comparison.warnings.size() - shown, "warning");
+  return screen;
+}
+
+}  // namespace
+
+void write_terminal(const Comparison& comparison, const TerminalStyle& style, std::ostream& out) {
+  if (style.everything) return lay_out(comparison, style, kNoLimit).write(out);
+  for (size_t most = kScreenHeight / kLinesAChange;; --most) {
+    const Screen screen = lay_out(comparison, style, most);
+    if (screen.height() <= kScreenHeight || most == kLeastChanges) return screen.write(out);
+  }
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,248 @@
+// One model's part of the page.
+
+const LEVELS = {
+  traced: "Only what the program's calls say. Nothing was replayed, and nothing was timed.",
+  planned:
+    "cuDNN's heuristics, engines and workspace sizes for this GPU. Nothing ran, so there are no times.",
+  measured: "Each problem was replayed alone on this device, with random data, and timed.",
+};
+
+function tile(label, figure, detail, tone = "") {
+  return html(
+    "div",
+    { class: `tile ${tone}` },
+    html("span", {}, label),
+    html("strong", {}, figure),
+    html("span", {}, detail),
+  );
+}
+
+function timedTiles({ headline, period }) {
+  const { saving, selected_us, best_us, picked_best, problems } = headline;
+  const share = formatShare(Math.abs(saving.us) / selected_us);
+  return [
+    tile("As selected", formatTime(selected_us), `convolution time ${period}`),
+    tile("At best", formatTime(best_us), `convolution time ${period}`),
+    picked_best === problems
+      ? tile("Saving", "none", "no choice is surely faster")
+      : tile(
+          saving.us < 0 ? "Cost" : "Saving",
+          `${formatTime(Math.abs(saving.us))} (${share})`,
+          `${formatMargin(saving)} at 95% confidence`,
+          saving.us < 0 ? "bad" : "good",
+        ),
+    tile(
+      "The pick was the best on",
+      formatShare(picked_best / problems),
+      `${formatCount(picked_best)} of ${counted(problems, "problem")}`,
+    ),
+  ];
+}
+
+function untimedTiles(model) {
+  const choices = sum(model.problems, (problem) => problem.coverage.valid);
+  return [
+    tile("Problems", formatCount(model.problems.length), "distinct computations"),
+    model.flops_per_step > 0 &&
+      tile("Work", formatFlops(model.flops_per_step), `of convolutions ${model.period}`),
+    model.largest_workspace_bytes != null &&
+      tile("Largest workspace", formatSize(model.largest_workspace_bytes), "of a selected choice"),
+    choices > 0 && tile("Valid choices", formatCount(choices), "none of them timed"),
+  ];
+}
+
+function remarkList(model) {
+  const remarks = [...model.remarks];
+  if (model.headline?.relaxed_gain_us > 0) {
+    const gain = formatTime(model.headline.relaxed_gain_us);
+    const text = `--relax would save ${gain} more, with less precise or less deterministic choices.`;
+    remarks.unshift({ text, details: [] });
+  }
+  return remarks.map(({ text, details, warning }) => {
+    const kind = { class: warning ? "remark warning" : "remark" };
+    if (details.length === 0) return html("p", kind, text);
+    const list = html("ul");
+    const footer = paged(list, details, 10, (detail) => html("li", {}, code(detail)));
+    return html("details", kind, html("summary", {}, text), list, footer);
+  });
+}
+
+function findingList(model, open) {
+  if (model.findings.length === 0) {
+    const limit = model.level === "measured" ? "" : ", as far as can be told without timing";
+    return html("p", {}, `Nothing worth changing${limit}.`);
+  }
+  const list = html("div");
+  const footer = paged(list, model.findings, 6, (finding) => {
+    const problem = model.problems.find((each) => each.spec === finding.spec);
+    const saves = finding.saving_us != null && `saves ${formatTime(finding.saving_us)} ${model.period}`;
+    const items = (lines, render) => lines.map((line) => html("li", {}, render(line)));
+    return html(
+      "article",
+      { class: `finding ${finding.kind === "wrong_result" ? "bad" : ""}` },
+      html("div", {}, html("b", {}, finding.kind.replace("_", " ")), saves && html("span", {}, saves)),
+      html(
+        "div",
+        {},
+        html("p", {}, finding.message),
+        finding.spec && html("p", {}, code(finding.spec), " ", problem && button("Show", () => open(problem))),
+        html("ul", { class: "quiet" }, items(finding.evidence, String)),
+        html("ul", { class: "changes" }, items(finding.changes, code)),
+      ),
+    );
+  });
+  return [list, footer];
+}
+
+function problemColumns(model) {
+  const family = (role) => (problem) => problem[role] && familyOf(problem[role]);
+  const first = [
+    numberColumn("#", (problem) => problem.place, formatCount, "In the order of first calls"),
+    codeColumn("Problem", (problem) => problem.short_spec),
+    numberColumn("Calls", (problem) => problem.calls_per_step, formatCount, `Calls ${model.period}`),
+  ];
+  const workspace = numberColumn(
+    "Workspace",
+    (problem) => problem.selected?.workspace_bytes,
+    formatSize,
+    "Of the selected choice",
+  );
+  if (!model.headline) {
+    const choices = numberColumn("Choices", (problem) => problem.coverage.valid, formatCount);
+    return [
+      ...first,
+      numberColumn("Work", stepFlops, formatFlops, `FLOPs ${model.period}`),
+      codeColumn("Selected", (problem) => problem.selected?.id),
+      workspace,
+      ...(model.level === "traced" ? [] : [choices]),
+    ];
+  }
+  const ifBetter = (valueOf) => (problem) => (problem.saving ? valueOf(problem) : null);
+  return [
+    ...first,
+    numberColumn("Time", stepTime, formatTime, `As selected, ${model.period}`),
+    numberColumn("Saving", (problem) => problem.step_saving?.us, formatTime, model.period),
+    numberColumn("Speed-up", ifBetter((problem) => problem.speed_up), formatRatio),
+    { ...codeColumn("Selected", family("selected")), class: "text code short" },
+    { ...codeColumn("Best", ifBetter(family("best"))), class: "text code short" },
+    workspace,
+    numberColumn("TFLOP/s", (problem) => problem.selected?.tflops, formatRate, "As selected"),
+    numberColumn("Roofline", (problem) => problem.selected?.roofline_share, formatShare, "As selected"),
+  ];
+}
+
+function problemSection(model) {
+  const hasSaving = model.problems.some((problem) => problem.saving);
+  const table = new DataTable({
+    columns: problemColumns(model),
+    rows: model.problems.map((problem, index) => Object.assign(problem, { place: index + 1 })),
+    count: 25,
+    sortBy: hasSaving ? "Saving" : model.headline ? "Time" : "Work",
+    rowClass: (problem) => problem.status !== "ok" && "objected",
+    detailOf: problemDetail,
+  });
+  const kinds = {
+    all: () => true,
+    "with a saving": (problem) => problem.saving,
+    ...Object.fromEntries(DIRECTIONS.map(([op]) => [op, (problem) => problem.op === op])),
+    "not replayed": (problem) => problem.status !== "ok",
+  };
+  let kind = "all";
+  const update = () => table.filter((problem) => kinds[kind](problem) && search.matches(problem));
+  const textOf = (problem) => [problem.spec, problem.selected?.id, problem.best?.id].join(" ");
+  const search = searchBox("Filter, such as: wgrad 3x3 stride=2", textOf, update);
+  const present = Object.keys(kinds).filter((name) => model.problems.some(kinds[name]));
+  const element = section(
+    "problems",
+    "Problems",
+    html(
+      "div",
+      { class: "controls" },
+      search.input,
+      dropdown("Show", present.map((name) => [name, name]), (name) => {
+        kind = name;
+        update();
+      }),
+      html("span", { class: "quiet" }, "A row opens its candidates and commands; a title sorts."),
+    ),
+    table.element,
+  );
+  return { element, open: (problem) => table.reveal(problem) };
+}
+
+function methodSection(model) {
+  const device = model.device_details;
+  const hardware = [
+    model.device ?? "unknown",
+    device.compute_capability && `compute capability ${(device.compute_capability / 10).toFixed(1)}`,
+    device.multiprocessors && `${device.multiprocessors} multiprocessors`,
+    device.clock_khz && `${formatCount(Math.round(device.clock_khz / 1e3))} MHz`,
+    device.memory_bytes && formatSize(device.memory_bytes),
+  ];
+  const driver = device.driver_version;
+  const cache = {
+    cold: "The L2 cache was flushed before each sample.",
+    warm: "The L2 cache was left warm between samples.",
+  };
+  const timed = model.headline != null;
+  return section(
+    "method",
+    "Device and method",
+    facts([
+      ["Device", hardware.filter(Boolean).join(", ")],
+      ["cuDNN", [formatVersion(model.cudnn_version), device.cudnn_path && [", ", code(device.cudnn_path)]]],
+      ["Driver", driver && `for CUDA ${Math.floor(driver / 1000)}.${(driver % 1000) / 10}`],
+      ["Search", model.search_summary],
+      [
+        "Timing",
+        timed &&
+          `A time is the median of samples between device events. ${cache[report.method.cache]} ` +
+            "The rest of the program, and what it overlaps with these calls, is left out.",
+      ],
+      [
+        "Words",
+        "A problem is one distinct computation, and a choice is one way to run it: an engine with " +
+          "its knobs, or a legacy algorithm. The selected choice is the one that the program ran; " +
+          "where none is known, cuDNN's first." +
+          (timed
+            ? " Another is the best only if its output was checked and its saving's 95% confidence " +
+              "interval excludes zero, or if the selected one is wrong or breaks a limit."
+            : ""),
+      ],
+      ["Made by", commandLine(report.command)],
+      ["Next", [`To ${report.next.purpose}:`, commandLine(report.next.command)]],
+      ["Version", `cudnntrace ${report.product_version}`],
+    ]),
+  );
+}
+
+function modelView(model) {
+  const { element: problems, open } = problemSection(model);
+  if (model.problems.length === 1) queueMicrotask(() => problems.querySelector("tbody tr").click());
+  const charts = model.headline
+    ? [roofline(model, open), frontierChart(model)]
+    : choiceCharts(model, open);
+  return [
+    html(
+      "header",
+      {},
+      html("h1", {}, model.name),
+      html(
+        "p",
+        {},
+        html("span", { class: `level ${model.level}` }, model.level),
+        model.level === "planned" ? " for " : " on ",
+        html("b", {}, describeDevice(model.device, model.cudnn_version)),
+        ` · ${model.workload_summary}`,
+      ),
+      quiet(LEVELS[model.level]),
+    ),
+    html("div", { class: "tiles" }, model.headline ? timedTiles(model) : untimedTiles(model)),
+    remarkList(model),
+    section("findings", "Findings", findingList(model, open)),
+    layerChart(model, open),
+    html("div", { class: "pair" }, charts),
+    problems,
+    methodSection(model),
+  ];
+}

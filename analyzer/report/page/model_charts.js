@@ -1,0 +1,178 @@
+// The charts of one model. `open` shows a problem in detail.
+
+const DIRECTIONS = [
+  ["fwd", "forward"],
+  ["dgrad", "data gradient"],
+  ["wgrad", "filter gradient"],
+  ["graph", "other graph"],
+];
+
+const isTimed = (problem) => problem.speed_up != null;
+const stepFlops = (problem) => problem.flops && problem.calls_per_step * problem.flops;
+const stepTime = (problem) =>
+  problem.selected?.time_us && problem.calls_per_step * problem.selected.time_us;
+const bestStepTime = (problem) => stepTime(problem) - (problem.step_saving?.us ?? 0);
+
+function problemTip(problem) {
+  const line = (role, choice) =>
+    choice && `${role} ${choice.id}${choice.time_us ? ": " + formatTime(choice.time_us) : ""}`;
+  return [
+    code(problem.short_spec),
+    counted(problem.calls_per_step, "call"),
+    line("selected", problem.selected),
+    problem.saving && line("best", problem.best),
+  ];
+}
+
+// A layer is a convolution in all of its directions. Layers of one shape are one to cuDNN.
+function layersOf(problems) {
+  const shapeOf = ({ op, short_spec }) =>
+    op === "graph" ? short_spec : short_spec.slice(op.length + 1);
+  const place = (problem) => DIRECTIONS.findIndex(([op]) => op === problem.op);
+  return [...groupBy(problems, shapeOf)].map(([label, own]) => ({
+    label,
+    problems: own.sort((a, b) => place(a) - place(b)),
+  }));
+}
+
+function layerChart(model, open) {
+  const timed = model.headline != null;
+  const amountOf = timed ? stepTime : stepFlops;
+  const problems = model.problems.filter(timed ? isTimed : stepFlops);
+  if (problems.length < 2) return null;
+  const total = sum(problems, amountOf);
+  const rows = layersOf(problems).map(({ label, problems: own }) => {
+    const piecesOf = (kind, valueOf) =>
+      own.map((problem) => ({
+        name: `${kind} ${problem.op}`,
+        value: valueOf(problem),
+        tip: () => problemTip(problem),
+        open: () => open(problem),
+      }));
+    const amount = sum(own, amountOf);
+    const saving = sum(own, (problem) => problem.step_saving?.us);
+    const text = `${(timed ? formatTime : formatFlops)(amount)}, ${formatShare(amount / total)}`;
+    const bars = [{ text, pieces: piecesOf("selected", amountOf) }];
+    if (timed) {
+      const gain = saving === 0 ? "" : `, ${formatRatio(amount / (amount - saving))}`;
+      bars.push({ text: formatTime(amount - saving) + gain, pieces: piecesOf("best", bestStepTime) });
+    }
+    return { label, bars, amount, saving };
+  });
+
+  const chart = html("div");
+  const draw = (key) => fill(chart, barChart(key ? [...rows].sort((a, b) => b[key] - a[key]) : rows, 12));
+  draw("amount");
+  const orders = [["amount", timed ? "time" : "FLOPs"], timed && ["saving", "saving"], ["", "first call"]];
+  const directions = DIRECTIONS.filter(([op]) => problems.some((problem) => problem.op === op));
+  return section(
+    "layers",
+    timed ? `Time ${model.period} by layer, selected against best` : `Work ${model.period} by layer`,
+    html(
+      "div",
+      { class: "controls" },
+      dropdown("Order by", orders.filter(Boolean), draw),
+      timed && legend([["selected", "selected"], ["best", "best"]]),
+      legend(directions.map(([op, label]) => [`${timed ? "shade" : "selected"} ${op}`, label])),
+    ),
+    chart,
+  );
+}
+
+function roofline(model, open) {
+  const problems = model.problems.filter((problem) => problem.selected?.tflops > 0);
+  if (problems.length === 0) return null;
+  const pointOf = (role) => (problem) => ({
+    x: problem.flops / problem.bytes,
+    y: problem[role].tflops,
+    tip: () => [...problemTip(problem), `${role}: ${formatRate(problem[role].tflops)} TFLOP/s`],
+    open: () => open(problem),
+  });
+  const selected = problems.map(pointOf("selected"));
+  const best = problems.filter((each) => each.saving && each.best?.tflops > 0).map(pointOf("best"));
+  const bandwidth = model.device_details.peak_bytes_per_second / 1e12;
+  const peaks = bandwidth > 0 ? problems.map((problem) => problem.peak_flops / 1e12) : [];
+  const roofs = [...new Set(peaks)].filter((peak) => peak > 0);
+  const points = [...selected, ...best];
+  const ridges = roofs.flatMap((peak) => [peak / bandwidth / 2, (2 * peak) / bandwidth]);
+  const x = logAxis([...points.map((point) => point.x), ...ridges], plainTick);
+  const heights = roofs.flatMap((peak) => [1.2 * peak, x.least * bandwidth]);
+  return section(
+    "roofline",
+    "Roofline",
+    scatterPlot({
+      x: { ...x, title: "FLOPs a byte" },
+      y: { ...logAxis([...points.map((point) => point.y), ...heights], plainTick), title: "TFLOP/s" },
+      series: [
+        { name: "selected", label: "selected", points: selected },
+        { name: "best", label: "best, where it is another", points: best },
+      ],
+      lines: roofs.map((peak) => ({
+        name: "roof",
+        label: `${formatRate(peak)} TFLOP/s`,
+        path: [[x.least, x.least * bandwidth], [peak / bandwidth, peak], [x.most, peak]],
+      })),
+    }),
+    quiet(
+      roofs.length > 0
+        ? `The roof is the device's nominal peak, with ${formatRate(bandwidth)} TB/s of memory. `
+        : "The device's peak is not known, so there is no roof. ",
+      "FLOPs are those of a direct convolution, and each tensor counts as moved once.",
+    ),
+  );
+}
+
+function frontierChart({ frontier, period }) {
+  if (frontier.length < 2) return null;
+  const points = frontier.map(({ workspace_bytes, time_us }) => ({
+    x: workspace_bytes,
+    y: time_us,
+    tip: () => [`${formatTime(time_us)} ${period} with at most ${formatSize(workspace_bytes)}`],
+  }));
+  const path = points.flatMap(({ x, y }, i) => [[x, points[Math.max(0, i - 1)].y], [x, y]]);
+  return section(
+    "frontier",
+    "What workspace buys",
+    scatterPlot({
+      x: { ...sizeAxis(points.map((point) => point.x)), title: "Largest workspace allowed" },
+      y: { ...linearAxis(points.map((point) => point.y), timeTick), title: `Time ${period}` },
+      series: [{ name: "best", label: "the fastest choices that fit", points }],
+      lines: [{ name: "best", path }],
+    }),
+    quiet(code("--workspace-limit SIZE"), " keeps the search within a limit."),
+  );
+}
+
+// What there is to draw of the choices when nothing was timed.
+function choiceCharts(model, open) {
+  const known = model.problems.filter((problem) => problem.selected);
+  if (known.length < 2) return null;
+  const nameOf = (problem) => `${problem.op} ${familyOf(problem.selected)}`;
+  const families = [...groupBy(known, nameOf)].sort(([, a], [, b]) => b.length - a.length);
+  const rows = families.map(([label, own]) => {
+    const pieces = [{ name: `selected ${own[0].op}`, value: own.length }];
+    return { label, bars: [{ text: counted(own.length, "problem"), pieces }] };
+  });
+  const points = known
+    .filter((problem) => problem.bytes > 0 && problem.selected.workspace_bytes != null)
+    .map((problem) => ({
+      x: problem.bytes,
+      y: problem.selected.workspace_bytes,
+      tip: () => [...problemTip(problem), `workspace ${formatSize(problem.selected.workspace_bytes)}`],
+      open: () => open(problem),
+    }));
+  const sizes = (key) => sizeAxis(points.map((point) => point[key]));
+  return [
+    section("choices", "Selected choices", barChart(rows, 12)),
+    points.some((point) => point.y > 0) &&
+      section(
+        "workspaces",
+        "Selected workspaces",
+        scatterPlot({
+          x: { ...sizes("x"), title: "Size of the problem's tensors" },
+          y: { ...sizes("y"), title: "Workspace" },
+          series: [{ name: "selected", points }],
+        }),
+      ),
+  ];
+}
