@@ -12,7 +12,7 @@
 #include <memory>
 
 #include "analyzer/input/file_source.h"
-#include "analyzer/report/comparison.h"
+#include "analyzer/report/diff.h"
 #include "analyzer/support/console.h"
 #include "analyzer/support/error.h"
 
@@ -81,25 +81,25 @@ Snapshot load_side(const std::string& path, const AnalysisRequest& request) {
   return S_ISREG(status.st_mode) ? analyze_side(path, path, request) : analyze_pipe(bytes, request);
 }
 
-void write_outputs(const Comparison& comparison, const DiffRequest& request) {
-  if (request.json == "-") return write_json(comparison, std::cout);
-  write_terminal(comparison, {wants_colour(stdout), request.all}, std::cout);
+void write_outputs(const Diff& diff, const DiffRequest& request) {
+  if (request.json == "-") return write_json(diff, std::cout);
+  write_terminal(diff, {wants_colour(stdout), request.all}, std::cout);
   if (request.json.empty()) return;
   std::ofstream file(request.json);
-  write_json(comparison, file);
+  write_json(diff, file);
   if (!file.flush()) throw UserError(request.json + ": " + std::strerror(errno));
 }
 
 // A gate that passes what it could not judge would be worse than none.
-int judge(const Comparison& comparison, double threshold) {
+int judge(const Diff& diff, double threshold) {
   std::cout.flush();
-  const ModelComparison& worst = comparison.models.front();
+  const ModelDiff& worst = diff.models.front();
   if (const std::optional<double> percent = worst.change_percent(); percent > threshold) {
     note(fmt::format("{} is {:.1f}% slower, which is over --fail-over {}", worst.after->name,
                      *percent, threshold));
     return 1;
   }
-  for (const ModelComparison& model : comparison.models) {
+  for (const ModelDiff& model : diff.models) {
     if (!model.change_percent() && !model.is_unchanged()) {
       throw UserError(fmt::format(
           "--fail-over needs times, but {} is {} before and {} after; measure each side on its "
@@ -115,9 +115,9 @@ int judge(const Comparison& comparison, double threshold) {
 int diff_command(const DiffRequest& request) {
   const Snapshot before = load_side(request.before, request.analysis);
   const Snapshot after = load_side(request.after, request.analysis);
-  const Comparison comparison = compare(before, after);
-  write_outputs(comparison, request);
-  return request.fail_over_percent ? judge(comparison, *request.fail_over_percent) : 0;
+  const Diff diff = diff_of(before, after);
+  write_outputs(diff, request);
+  return request.fail_over_percent ? judge(diff, *request.fail_over_percent) : 0;
 }
 
 }  // namespace cudnntrace

@@ -85,7 +85,9 @@ void show_finding(Screen& screen, const Finding& finding, const std::string& mod
   const std::string lead = fmt::format("  {:<15}", finding.kind);
   const std::string indent(lead.size(), ' ');
   std::string text = model_name.empty() ? finding.message : model_name + ": " + finding.message;
-  if (finding.saving_us) text += fmt::format(" [saves {}]", format_time(*finding.saving_us));
+  if (finding.saving_us && text.find(format_time(*finding.saving_us)) == std::string::npos) {
+    text += fmt::format(" It costs {}.", format_time(*finding.saving_us));
+  }
   screen.text(text, finding.kind == "wrong_result" ? Ink::kBad : Ink::kPlain, lead);
   if (!finding.spec.empty() && finding.message.find(finding.spec) == std::string::npos) {
     screen.text(finding.spec, Ink::kDim, indent);

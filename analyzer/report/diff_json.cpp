@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "analyzer/report/comparison.h"
+#include "analyzer/report/diff.h"
 #include "analyzer/report/figures.h"
 #include "analyzer/report/json_values.h"
 #include "analyzer/support/error.h"
@@ -139,7 +139,7 @@ Json state_json(const ModelState& model, std::optional<double> time_us) {
   return json;
 }
 
-Json model_json(const ModelComparison& model) {
+Json model_json(const ModelDiff& model) {
   Json json;
   json["before"] = state_json(*model.before, model.before_us);
   json["after"] = state_json(*model.after, model.after_us);
@@ -174,14 +174,14 @@ Snapshot snapshot_of(const std::string& path, const Report& report) {
   return parse_snapshot(path, json.view(), !asked.cudnn.empty() || !asked.gpu.empty());
 }
 
-void write_json(const Comparison& comparison, std::ostream& out) {
+void write_json(const Diff& diff, std::ostream& out) {
   Json json;
   json["format"] = "cudnntrace-diff";
   json["format_version"] = kJsonFormatVersion;
-  json["before"] = comparison.before->path;
-  json["after"] = comparison.after->path;
-  json["warnings"] = comparison.warnings;
-  json["models"] = array_of(comparison.models, model_json);
+  json["before"] = diff.before->path;
+  json["after"] = diff.after->path;
+  json["warnings"] = diff.warnings;
+  json["models"] = array_of(diff.models, model_json);
   out << json_text(json) << '\n';
 }
 

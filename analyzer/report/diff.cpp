@@ -1,4 +1,4 @@
-#include "analyzer/report/comparison.h"
+#include "analyzer/report/diff.h"
 
 #include <fmt/core.h>
 
@@ -18,13 +18,13 @@ constexpr double kStandardErrors = 3;
 
 // Either is null where its side has no partner for the other.
 template <class Item>
-using Pair = std::pair<const Item*, const Item*>;
+using Match = std::pair<const Item*, const Item*>;
 
 // Pairs by each key in turn; items with equal keys pair in their order.
 template <class Item>
-std::vector<Pair<Item>> pair_up(const std::vector<Item>& before, const std::vector<Item>& after,
-                                std::initializer_list<std::string Item::*> keys) {
-  std::vector<Pair<Item>> pairs;
+std::vector<Match<Item>> pair_up(const std::vector<Item>& before, const std::vector<Item>& after,
+                                 std::initializer_list<std::string Item::*> keys) {
+  std::vector<Match<Item>> pairs;
   for (const Item& item : after) pairs.emplace_back(nullptr, &item);
   std::vector<bool> taken(before.size());
   for (const auto key : keys) {
@@ -72,8 +72,8 @@ auto size_of(const Change& change) {
                     workspace, change.latest().calls_per_step * change.latest().flops);
 }
 
-ModelComparison compare_models(const ModelState& before, const ModelState& after) {
-  ModelComparison model{&before, &after};
+ModelDiff diff_of_models(const ModelState& before, const ModelState& after) {
+  ModelDiff model{&before, &after};
   const bool by_step = before.knows_steps && after.knows_steps;
   const auto is_timed = [](const ProblemState& problem) { return problem.time_us.has_value(); };
   const bool timed = std::ranges::any_of(before.problems, is_timed) &&
@@ -120,42 +120,42 @@ bool Change::of_time() const {
          std::max(noise, kRepeatability * *before->time_us);
 }
 
-std::optional<double> ModelComparison::change_percent() const {
+std::optional<double> ModelDiff::change_percent() const {
   if (!before_us || *before_us <= 0) return std::nullopt;
   return 100 * (*after_us - *before_us) / *before_us;
 }
 
-bool ModelComparison::is_unchanged() const {
+bool ModelDiff::is_unchanged() const {
   return changes.empty() && before->device == after->device &&
          before->cudnn_version == after->cudnn_version;
 }
 
-Comparison compare(const Snapshot& before, const Snapshot& after) {
-  Comparison comparison{&before, &after, {}, before.warnings};
-  std::vector<std::string>& warnings = comparison.warnings;
+Diff diff_of(const Snapshot& before, const Snapshot& after) {
+  Diff diff{&before, &after, {}, before.warnings};
+  std::vector<std::string>& warnings = diff.warnings;
   warnings.insert(warnings.end(), after.warnings.begin(), after.warnings.end());
-  std::vector<Pair<ModelState>> pairs = pair_up(before.models, after.models, {&ModelState::name});
+  std::vector<Match<ModelState>> pairs = pair_up(before.models, after.models, {&ModelState::name});
   if (before.models.size() == 1 && after.models.size() == 1) {
     pairs = {{&before.models.front(), &after.models.front()}};
   }
   for (const auto& [earlier, later] : pairs) {
     if (earlier && later) {
-      comparison.models.push_back(compare_models(*earlier, *later));
+      diff.models.push_back(diff_of_models(*earlier, *later));
     } else {
       warnings.push_back(fmt::format("Only {} has the model {}.", (earlier ? before : after).path,
                                      (earlier ? earlier : later)->name));
     }
   }
-  if (comparison.models.empty()) {
+  if (diff.models.empty()) {
     throw UserError(
         fmt::format("no model is on both sides: {}, and {}", names_in(before), names_in(after)));
   }
-  std::ranges::stable_sort(comparison.models, std::greater(), &ModelComparison::change_percent);
-  if (comparison.models.front().change_percent() && before.cache != after.cache) {
+  std::ranges::stable_sort(diff.models, std::greater(), &ModelDiff::change_percent);
+  if (diff.models.front().change_percent() && before.cache != after.cache) {
     warnings.push_back(fmt::format("{} was timed with a {} cache, and {} with a {} one.",
                                    before.path, before.cache, after.path, after.cache));
   }
-  return comparison;
+  return diff;
 }
 
 }  // namespace cudnntrace

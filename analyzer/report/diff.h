@@ -61,7 +61,7 @@ struct Change {
   bool of_time() const;  // By more than the noise.
 };
 
-struct ModelComparison {
+struct ModelDiff {
   const ModelState* before = nullptr;
   const ModelState* after = nullptr;
   int64_t matched = 0;
@@ -74,17 +74,17 @@ struct ModelComparison {
   bool is_unchanged() const;
 };
 
-struct Comparison {
+struct Diff {
   const Snapshot* before = nullptr;
   const Snapshot* after = nullptr;
-  std::vector<ModelComparison> models;  // The most slowed first.
+  std::vector<ModelDiff> models;  // The most slowed first.
   std::vector<std::string> warnings;
 };
 
 // Throws UserError if no model is on both sides.
-Comparison compare(const Snapshot& before, const Snapshot& after);
+Diff diff_of(const Snapshot& before, const Snapshot& after);
 
-void write_terminal(const Comparison& comparison, const TerminalStyle& style, std::ostream& out);
-void write_json(const Comparison& comparison, std::ostream& out);
+void write_terminal(const Diff& diff, const TerminalStyle& style, std::ostream& out);
+void write_json(const Diff& diff, std::ostream& out);
 
 }  // namespace cudnntrace

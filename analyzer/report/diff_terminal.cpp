@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/report/comparison.h"
+#include "analyzer/report/diff.h"
 #include "analyzer/report/figures.h"
 #include "analyzer/report/screen.h"
 #include "analyzer/report/wording.h"
@@ -60,7 +60,7 @@ void add_change(Table& table, const Change& change, bool timed) {
   }
 }
 
-std::string describe_changes(const ModelComparison& model) {
+std::string describe_changes(const ModelDiff& model) {
   std::vector<std::string> parts;
   const auto count = [&](std::string_view what, auto&& applies) {
     const int64_t number = std::ranges::count_if(model.changes, applies);
@@ -86,16 +86,15 @@ std::string describe_changes(const ModelComparison& model) {
   return parts.empty() ? text : fmt::format("{} Also {}.", text, fmt::join(parts, " and "));
 }
 
-void show_model(Screen& screen, const Comparison& comparison, const ModelComparison& model,
-                size_t most) {
+void show_model(Screen& screen, const Diff& diff, const ModelDiff& model, size_t most) {
   const auto show_side = [&](const char* lead, const Snapshot& side, const ModelState& state) {
     screen.text(fmt::format("{} in {}: {}, {}", state.name, side.path, state.level,
                             describe_device(state.device, state.cudnn_version)),
                 Ink::kBold, lead);
   };
   screen.gap();
-  show_side("Before: ", *comparison.before, *model.before);
-  show_side("After:  ", *comparison.after, *model.after);
+  show_side("Before: ", *diff.before, *model.before);
+  show_side("After:  ", *diff.after, *model.after);
   screen.gap();
   const std::optional<double> percent = model.change_percent();
   if (percent) {
@@ -126,9 +125,9 @@ void show_model(Screen& screen, const Comparison& comparison, const ModelCompari
   screen.omitted(model.changes.size() - shown, "change");
 }
 
-void show_models(Screen& screen, const Comparison& comparison, size_t most) {
+void show_models(Screen& screen, const Diff& diff, size_t most) {
   Table table{{{"Model", Column::kWrapping}, {"Changed"}, {"Before"}, {"After"}, {"Change"}}};
-  for (const ModelComparison& model : comparison.models) {
+  for (const ModelDiff& model : diff.models) {
     if (table.rows.size() == most) break;
     const std::optional<double> percent = model.change_percent();
     table.rows.push_back({{model.after->name, counted(std::ssize(model.changes), "problem"),
@@ -137,30 +136,30 @@ void show_models(Screen& screen, const Comparison& comparison, size_t most) {
                           ink_of(percent) == Ink::kBold ? Ink::kPlain : ink_of(percent)});
   }
   screen.table(table);
-  screen.omitted(comparison.models.size() - table.rows.size(), "model");
+  screen.omitted(diff.models.size() - table.rows.size(), "model");
 }
 
 // Without --all, only the first model, which is the most slowed, is shown in detail.
-Screen lay_out(const Comparison& comparison, const TerminalStyle& style, size_t most) {
+Screen lay_out(const Diff& diff, const TerminalStyle& style, size_t most) {
   Screen screen(style.colour, style.everything);
-  if (comparison.models.size() > 1) show_models(screen, comparison, most);
-  for (const ModelComparison& model : comparison.models) {
-    show_model(screen, comparison, model, most);
+  if (diff.models.size() > 1) show_models(screen, diff, most);
+  for (const ModelDiff& model : diff.models) {
+    show_model(screen, diff, model, most);
     if (!style.everything) break;
   }
-  const size_t shown = std::min(most, comparison.warnings.size());
+  const size_t shown = std::min(most, diff.warnings.size());
   if (shown > 0) screen.gap();
-  for (size_t i = 0; i < shown; ++i) screen.text(comparison.warnings[i], Ink::kWarning);
-  screen.omitted(comparison.warnings.size() - shown, "warning");
+  for (size_t i = 0; i < shown; ++i) screen.text(diff.warnings[i], Ink::kWarning);
+  screen.omitted(diff.warnings.size() - shown, "warning");
   return screen;
 }
 
 }  // namespace
 
-void write_terminal(const Comparison& comparison, const TerminalStyle& style, std::ostream& out) {
-  if (style.everything) return lay_out(comparison, style, kNoLimit).write(out);
+void write_terminal(const Diff& diff, const TerminalStyle& style, std::ostream& out) {
+  if (style.everything) return lay_out(diff, style, kNoLimit).write(out);
   for (size_t most = kScreenHeight / kLinesAChange;; --most) {
-    const Screen screen = lay_out(comparison, style, most);
+    const Screen screen = lay_out(diff, style, most);
     if (screen.height() <= kScreenHeight || most == kLeastChanges) return screen.write(out);
   }
 }
