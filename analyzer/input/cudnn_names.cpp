@@ -3,6 +3,7 @@
 #include <cudnn.h>
 
 #include <algorithm>
+#include <span>
 
 #include "proto/graph_problem.h"
 #include "proto/operation_names.h"
@@ -42,6 +43,14 @@ std::optional<int32_t> descriptor_type_named(std::string_view name) {
   return std::nullopt;
 }
 
+std::optional<int32_t> position_of(std::string_view name, std::string_view prefix,
+                                   std::span<const std::string_view> names) {
+  if (!name.starts_with(prefix)) return std::nullopt;
+  const auto found = std::ranges::find(names, name.substr(prefix.size()));
+  if (found == names.end()) return std::nullopt;
+  return static_cast<int32_t>(found - names.begin());
+}
+
 }  // namespace
 
 std::optional<DataType> data_type_named(std::string_view name) {
@@ -51,11 +60,14 @@ std::optional<DataType> data_type_named(std::string_view name) {
       "INT8x4",   "UINT8",    "UINT8x4",  "INT8x32",  "BFLOAT16",
       "INT64",    "BOOLEAN",  "FP8_E4M3", "FP8_E5M2", "FAST_FLOAT_FOR_FP8",
       "FP8_E8M0", "FP4_E2M1", "INT4",     "UINT4",    "UINT32"};
-  constexpr std::string_view kPrefix = "CUDNN_DATA_";
-  if (!name.starts_with(kPrefix)) return std::nullopt;
-  const auto* found = std::find(std::begin(kTypes), std::end(kTypes), name.substr(kPrefix.size()));
-  if (found == std::end(kTypes)) return std::nullopt;
-  return static_cast<DataType>(found - std::begin(kTypes));
+  const std::optional<int32_t> number = position_of(name, "CUDNN_DATA_", kTypes);
+  return number ? std::optional(static_cast<DataType>(*number)) : std::nullopt;
+}
+
+std::optional<int32_t> knob_named(std::string_view name) {
+  // In the order of their values, so that the names do not depend on the headers of the build.
+  constexpr std::string_view kKnobs[] = {"SPLIT_K", "SWIZZLE", "TILE_SIZE", "USE_TEX", "EDGE", "KBLOCK", "LDGA", "LDGB", "CHUNK_K", "SPLIT_H", "WINO_TILE", "MULTIPLY", "SPLIT_K_BUF", "TILEK", "STAGES", "REDUCTION_MODE", "CTA_SPLIT_K_MODE", "SPLIT_K_SLC", "IDX_MODE", "SLICED", "SPLIT_RS", "SINGLEBUFFER", "LDGC", "SPECFILT", "KERNEL_CFG", "WORKSPACE", "TILE_CGA", "TILE_CGA_M", "TILE_CGA_N", "BLOCK_SIZE", "OCCUPANCY", "ARRAY_SIZE_PER_THREAD", "NUM_C_PER_BLOCK", "SPLIT_COLS", "TILE_ROWS", "TILE_COLS", "LOAD_SIZE", "CTA_COUNT", "STREAM_K", "SPLIT_P_SLC", "TILE_M", "TILE_N", "WARP_SPEC_CFG", "SWAP_AB"};
+  return position_of(name, "CUDNN_KNOB_TYPE_", kKnobs);
 }
 
 int64_t reordering_named(std::string_view name) {

@@ -1,6 +1,5 @@
 #include "analyzer/input/discovery.h"
 
-#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -14,22 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_by_product(const fs::path& path) {
-  constexpr const char* kPatterns[] = {"run.yaml", "study.yaml", "*.csv",      "*.html",
-                                       "*.json",   "*.tuning",   "slurm-*.out"};
-  const std::string name = path.filename();
-  for (const char* pattern : kPatterns) {
-    if (fnmatch(pattern, name.c_str(), 0) == 0) return true;
-  }
-  // Elsewhere than in a study, a file of this name may well hold a log.
-  const auto beside = [](const fs::path& folder, const char* marker) {
-    std::error_code ignored;
-    return fs::exists(folder / marker, ignored);
-  };
-  return name == "output.txt" && (beside(path.parent_path(), "run.yaml") ||
-                                  beside(path.parent_path() / "..", "study.yaml"));
-}
-
 class Walk {
  public:
   void add(const std::string& path, bool named) {
@@ -40,7 +23,7 @@ class Walk {
     }
     const bool regular = S_ISREG(status.st_mode);
     const bool folder = S_ISDIR(status.st_mode);
-    if (!named && !folder && (!regular || is_by_product(path))) return;
+    if (!named && !folder && !regular) return;
     ++entries_;
     if (!seen_.emplace(status.st_dev, status.st_ino).second) return;
     if (folder) {

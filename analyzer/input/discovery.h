@@ -19,7 +19,7 @@ struct Discovery {
   std::vector<std::string> faults;  // One line for each path that gives nothing.
 };
 
-// In folders, passes over hidden entries, special files and what this product writes beside traces.
+// In folders, passes over hidden entries and special files.
 Discovery discover(const std::vector<std::string>& paths);
 
 }  // namespace cudnntrace

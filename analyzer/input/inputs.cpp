@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "analyzer/input/by_products.h"
 #include "analyzer/input/discovery.h"
 #include "analyzer/input/file_source.h"
 #include "analyzer/input/line_reader.h"
@@ -77,17 +78,30 @@ void drop_copies(std::vector<InputFile>& files) {
                    copies.size() > 1 ? fmt::format(" and {} more", copies.size() - 1) : ""));
 }
 
-// False if the file is foreign. Throws UserError.
-bool read_file(const InputFile& file, Sink& sink, InputSummary& summary) {
+enum class Content { kRead, kByProduct, kForeign };
+
+// Throws UserError.
+Content read_file(const InputFile& file, Sink& sink, InputSummary& summary) {
   FileSource bytes(file.path);
-  if (bytes.head().empty()) throw UserError(bytes.name() + ": it is empty");
-  if (const std::optional<StreamStart> start = read_stream_start(bytes.head())) {
-    if (start->kind != StreamKind::kResults) return false;
+  const std::string_view head = bytes.head();
+  if (const std::optional<StreamStart> start = read_stream_start(head)) {
+    if (start->kind != StreamKind::kResults) return Content::kForeign;
     summary.results_files.push_back(file.path);
-    return true;
+    return Content::kRead;
   }
-  const std::optional<TextEncoding> encoding = encoding_of(bytes.head());
-  return encoding && read_text(bytes, *encoding, bytes.name(), sink, summary.invalid_lines);
+  const bool is_by_product = !file.named && (is_report(head) || is_tuning_file(head) ||
+                                             is_named_like_by_product(file.path));
+  if (head.empty() && !is_by_product) throw UserError(bytes.name() + ": it is empty");
+  if (file.named && is_report(head) && !identifies_a_run(head)) {
+    throw UserError(bytes.name() + ": it is a report; give the traces that it was made from");
+  }
+  // A job's output may hold calls, whatever else it holds.
+  const std::optional<TextEncoding> encoding = encoding_of(head);
+  if (encoding &&
+      read_text(bytes, {bytes.name(), *encoding, !is_by_product}, sink, summary.invalid_lines)) {
+    return Content::kRead;
+  }
+  return is_by_product ? Content::kByProduct : Content::kForeign;
 }
 
 std::string foreign_fault(const std::vector<std::string>& paths) {
@@ -108,13 +122,10 @@ InputSummary read_inputs(const std::vector<std::string>& paths, const std::vecto
   bool any_good = false;
   for (const InputFile& file : files) {
     try {
-      if (read_file(file, broadcast.entry(), summary)) {
-        any_good = true;
-      } else if (file.named) {
-        faults.push_back(foreign_fault({file.path}));
-      } else {
-        foreign.push_back(file.path);
-      }
+      const Content content = read_file(file, broadcast.entry(), summary);
+      any_good |= content == Content::kRead;
+      if (content == Content::kForeign && file.named) faults.push_back(foreign_fault({file.path}));
+      if (content == Content::kForeign && !file.named) foreign.push_back(file.path);
     } catch (const UserError& error) {
       faults.emplace_back(error.what());
     }

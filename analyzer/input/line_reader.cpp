@@ -84,22 +84,23 @@ std::optional<Line> LineReader::next() {
     const bool too_long = stop - begin_ > kMaxLineBytes;
     if (!ended && !too_long && fill()) continue;
     // fill() moves what is left even when it finds no more.
-    const size_t length = (ended ? stop : end_) - begin_;
+    const size_t length = too_long ? kMaxLineBytes / 2 : (ended ? stop : end_) - begin_;
     if (!ended && length == 0) return std::nullopt;
 
     const bool has_escape = find('\x1b', escape_) < begin_ + length;
-    std::string_view text(&buffer_[begin_], std::min(length, kMaxLineBytes));
-    const char ending = ended ? buffer_[stop] : '\0';
-    begin_ += length + ended;
+    std::string_view text(buffer_.data() + begin_, length);
+    const char ending = ended && !too_long ? buffer_[stop] : '\0';
+    begin_ += length + (ending != '\0');
     // Files that crossed Windows twice end their lines with two carriage returns.
-    const bool rest_of_ending = std::exchange(after_carriage_return_, ending == '\r') && !length;
-    if (rest_of_ending && ending == '\r' && begin_ < end_ && buffer_[begin_] != '\n') ++number_;
-    if (std::exchange(skipping_, !ended && too_long) || rest_of_ending) continue;
+    if (std::exchange(after_carriage_return_, ending == '\r') && length == 0) {
+      if (ending == '\r' && begin_ < end_ && buffer_[begin_] != '\n') ++number_;
+      continue;
+    }
 
     if (has_escape) text = cleaned(text);
     // Not only in the first line: files get joined.
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    return Line{text, ++number_, too_long, !ended && !too_long};
+    return Line{text, too_long ? number_ : number_++, !ended && !too_long};
   }
 }
 

@@ -22,7 +22,6 @@ std::optional<TextEncoding> encoding_of(std::string_view head);
 struct Line {
   std::string_view text;  // UTF-8, with no line end, byte order mark or colour codes.
   int64_t number = 0;
-  bool too_long = false;  // `text` is its first kMaxLineBytes.
   bool is_last_unended = false;
 };
 
@@ -31,6 +30,7 @@ class LineReader {
   LineReader(ByteSource& bytes, TextEncoding encoding);
 
   // Valid until the next call. A lone carriage return ends a line too: progress bars write them.
+  // A line of over kMaxLineBytes comes in pieces, the last of which has at least half as many.
   std::optional<Line> next();
 
  private:
@@ -44,9 +44,8 @@ class LineReader {
   size_t begin_ = 0, end_ = 0;
   // No such byte lies between begin_ and these, so that each is sought once a buffer, not a line.
   size_t line_feed_ = 0, carriage_return_ = 0, escape_ = 0;
-  int64_t number_ = 0;
+  int64_t number_ = 1;
   bool after_carriage_return_ = false;
-  bool skipping_ = false;
   std::string scratch_;
 };
 

@@ -39,8 +39,8 @@ Problem json_convolution(const Json& node, Op op, const Tensors& tensors) {
     return json_tensor(tensors.at(node.at(node.contains(key) ? key : "d" + key)));
   };
   Problem problem{.op = op, .x = tensor("X"), .w = tensor("W"), .y = tensor("Y")};
-  problem.pad = node.at(node.contains("pad") ? "pad" : "prePad").get<Dims>();
-  problem.post_pad = node.value("postPad", problem.pad);
+  problem.pad = node.at(node.contains("pad") ? "pad" : "pad_lower").get<Dims>();
+  problem.post_pad = node.value("pad_upper", problem.pad);
   problem.stride = node.at("stride").get<Dims>();
   problem.dilation = node.at("dilation").get<Dims>();
   problem.groups = implied_groups(problem);

@@ -8,11 +8,16 @@
 namespace cudnntrace {
 namespace {
 
-// It has a tensor's dimensions, or begins as only a spec does.
+// It begins as only a spec does, or has the dimensions of both x and w.
 bool looks_like_spec(std::string_view line) {
-  static const RE2 likeness(R"((?i)\b(?:x|w|input|filter|weight)[\s\xc2\xa0]*=[\s\xc2\xa0\[(]*)"
-                            R"((?:-?\d+[\s\xc2\xa0]*(?:[x,*]|\xc3\x97)[\s\xc2\xa0]*){2}-?\d)"
-                            R"(|^\W*(?:fwd|dgrad|wgrad)\s+(?:[xw]\s*=|\d+x\d)|\bgraph\s+ops\s*=)",
+  static const std::string blank = R"([\s\xc2\xa0]*)";
+  static const std::string key = "(?:x|w|input|filter|weight)" + blank + "=";
+  static const std::string dims =
+      blank + R"([\[(]?(?:)" + blank + R"(-?\d+)" + blank + R"((?:[x,*]|\xc3\x97)){2})";
+  static const RE2 likeness(R"((?i)\b)" + key + dims + R"(.*\b)" + key +
+                                R"(|\b(?:fwd|dgrad|wgrad)[:,]?)" + blank + "(?:" + key +
+                                R"(|(?:pad|stride|dilation|dtype|layout)=|\d+x\d+x\d))"
+                                R"(|\bgraph\s+ops\s*=)",
                             RE2::Latin1);
   return RE2::PartialMatch(line, likeness);
 }
@@ -35,8 +40,11 @@ void SpecList::add(const Problem& problem) {
 
 void SpecList::read(std::string_view line) {
   if (!looks_like_spec(line)) return;
-  const std::string_view code = line.substr(0, std::min(line.find('#'), line.find("//")));
-  if (looks_like_spec(code)) add(parse_spec(from_operation(plain_notation(code))));
+  const std::string code = plain_notation(line.substr(0, std::min(line.find('#'), line.find("//"))));
+  if (!looks_like_spec(code)) return;
+  // A tuning file's entry goes on with a choice.
+  const std::string_view spec = from_operation(code);
+  add(parse_spec(spec.substr(0, spec.find("->"))));
 }
 
 void SpecList::give(const std::string& path, const std::string& model, Sink& sink) const {

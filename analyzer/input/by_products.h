@@ -1,0 +1,15 @@
+// What this product writes beside its traces. Such files mention specs and list none.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace cudnntrace {
+
+// By its name or its place, for a file that was found in a folder.
+bool is_named_like_by_product(const std::string& path);
+// By a file's first bytes: any form of report.
+bool is_report(std::string_view head);
+bool is_tuning_file(std::string_view head);
+
+}  // namespace cudnntrace
