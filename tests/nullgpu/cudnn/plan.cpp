@@ -65,7 +65,7 @@ void describe_convolution(const json& node, const std::map<std::string, Operand>
   problem.x = operand("X").tensor;
   problem.w = operand("W").tensor;
   problem.y = operand("Y").tensor;
-  problem.pad = node.at(node.contains("pad") ? "pad" : "prePad").get<Dims>();
+  problem.pad = node.at(node.contains("pad") ? "pad" : "pad_lower").get<Dims>();
   problem.stride = node.at("stride").get<Dims>();
   problem.dilation = node.at("dilation").get<Dims>();
   problem.flip_filter = node.at("mode") == "CUDNN_CONVOLUTION";
