@@ -2,25 +2,23 @@
 
 #include <fnmatch.h>
 #include <re2/re2.h>
-#include <unistd.h>
+
+#include <algorithm>
 
 namespace cudnntrace {
 
 bool is_named_like_by_product(const std::string& path) {
   constexpr const char* kPatterns[] = {"run.yaml", "study.yaml", "output.txt", "*.csv",
                                        "*.html",   "*.json",     "*.tuning",   "slurm-*.out"};
-  const size_t name = path.rfind('/') + 1;
-  for (const char* pattern : kPatterns) {
-    if (fnmatch(pattern, path.c_str() + name, 0) == 0) return true;
-  }
-  // A Slurm array's folder holds its script, its arguments and each task's output.
-  return access((path.substr(0, name) + "task.sh").c_str(), F_OK) == 0;
+  const char* name = path.c_str() + (path.rfind('/') + 1);
+  return std::ranges::any_of(kPatterns,
+                             [&](const char* pattern) { return fnmatch(pattern, name, 0) == 0; });
 }
 
 bool is_report(std::string_view head) {
   static const RE2 signature(
       R"re((?m)^(?:\x1b\[\d*m)*(?:(?:TRACED|PLANNED|MEASURED) (?:on|for) |\d+ models, at unlike))re"
-      R"re(|\A(?:\s*(?i:<!doctype html)|\{\s*"(?:format": ?"cudnntrace|displayTimeUnit")|model,\w+,))re",
+      R"re(|\A(?:\s*(?i:<!doctype html)|\{\s*"(?:format": ?"cudnntrace|displayTimeUnit")|model,level,))re",
       RE2::Latin1);
   return RE2::PartialMatch(head, signature);
 }

@@ -6,7 +6,7 @@
 
 namespace cudnntrace {
 
-// By its name or its place, for a file that was found in a folder.
+// By its name, for a file that was found in a folder.
 bool is_named_like_by_product(const std::string& path);
 // By a file's first bytes: any form of report.
 bool is_report(std::string_view head);

@@ -135,7 +135,8 @@ void LogBlocks::close(OpenBlock& block) {
 
 void LogBlocks::give_up(OpenBlock& block, std::string_view cause) {
   close(block);
-  if (block.is_a_call()) invalid_.add(block.line, fmt::format("{}: {}", block.function->name, cause));
+  if (block.is_a_call())
+    invalid_.add(block.line, fmt::format("{}: {}", block.function->name, cause));
 }
 
 void LogBlocks::finish() {

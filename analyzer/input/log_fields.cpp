@@ -11,8 +11,8 @@
 namespace cudnntrace {
 
 std::vector<LogField> parse_log_fields(std::string_view text) {
-  static const RE2 field(
-      R"(\s*([\w=\[\]]*):\s+(?:type|location)=([^;:]*)(?:(:)|;\s*\w+=(.*);)\s*)", RE2::Latin1);
+  static const RE2 field(R"(\s*([\w=\[\]]*):\s+(?:type|location)=([^;:]*)(?:(:)|;\s*\w+=(.*);)\s*)",
+                         RE2::Latin1);
   std::vector<LogField> fields;
   for (const std::string_view line : split(text, "\n")) {
     const auto parts = captures<4>(line, field, RE2::ANCHOR_BOTH);

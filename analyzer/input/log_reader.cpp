@@ -25,8 +25,8 @@ struct Caller {
 };
 
 Caller caller_of(std::string_view text) {
-  static const RE2 pattern(R"((\d+); Thread=(-?\d+);(?: GPU=(\w+); Handle=([^;]*); StreamId=(\w*))?)",
-                           RE2::Latin1);
+  static const RE2 pattern(
+      R"((\d+); Thread=(-?\d+);(?: GPU=(\w+); Handle=([^;]*); StreamId=(\w*))?)", RE2::Latin1);
   const auto groups = captures<5>(text, pattern, RE2::ANCHOR_START);
   if (!groups) throw NotationError("its last line is cut off or damaged");
   const auto [process, thread, device, handle, stream] = *groups;
@@ -36,8 +36,8 @@ Caller caller_of(std::string_view text) {
 
 // The log gives no time zone, so this is off by its host's. 0 if the text is no time.
 int64_t unix_ns_of(std::string_view text) {
-  static const RE2 pattern(R"(\s*((?:19[789]|2[01]\d)\d)-(\d\d)-(\d\d)T(\d\d):(\d\d):(\d\d)\.(\d{6}))",
-                           RE2::Latin1);
+  static const RE2 pattern(
+      R"(\s*((?:19[789]|2[01]\d)\d)-(\d\d)-(\d\d)T(\d\d):(\d\d):(\d\d)\.(\d{6}))", RE2::Latin1);
   const auto groups = captures<7>(text, pattern, RE2::ANCHOR_START);
   if (!groups) return 0;
   const auto part = [&](size_t index) { return to_number<int>((*groups)[index]).value_or(0); };
@@ -73,7 +73,8 @@ void LogReader::take(const LogBlock& block) {
 
 void LogReader::record(const LogBlock& block) {
   const LoggedFunction& function = *block.function;
-  const std::string_view first = std::string_view(block.arguments).substr(0, block.arguments.find('\n'));
+  const std::string_view first =
+      std::string_view(block.arguments).substr(0, block.arguments.find('\n'));
   // cuDNN 9 may follow a call with a block of the same name that holds only its status.
   if (first.starts_with("status:")) return;
   const bool finalizes = function.kind == Kind::kFinalize;

@@ -39,15 +39,25 @@ int64_t legacy_alignment(const LogFields& descriptor) {
   return data == descriptor.all().end() ? kUsualAlignment : descriptor.integer(data->name);
 }
 
+// The log counts a vector of channels as one; cuDNN's getters, and so traces, count each channel.
+Dims legacy_dims(const LogFields& descriptor) {
+  Dims dims = descriptor.dims("dimA");
+  const auto type = enumerator<DataType>(descriptor, "dataType");
+  if (dims.size() < 2 || dims[1] != static_cast<int32_t>(dims[1])) return dims;
+  if (type == DataType::kInt8x4 || type == DataType::kUint8x4) dims[1] *= 4;
+  if (type == DataType::kInt8x32) dims[1] *= 32;
+  return dims;
+}
+
 Tensor legacy_tensor(const LogFields& descriptor) {
-  return {.dims = descriptor.dims("dimA"),
+  return {.dims = legacy_dims(descriptor),
           .strides = descriptor.dims("strideA"),
           .type = enumerator<DataType>(descriptor, "dataType"),
           .alignment = legacy_alignment(descriptor)};
 }
 
 Tensor legacy_filter(const LogFields& descriptor) {
-  const Dims dims = descriptor.dims("dimA");
+  const Dims dims = legacy_dims(descriptor);
   const bool channels_last = descriptor.integer("format") == CUDNN_TENSOR_NHWC;
   return {.dims = dims,
           .strides = packed_strides(dims, channels_last ? Layout::kNhwc : Layout::kNchw),

@@ -64,7 +64,8 @@ class Playback {
 
  private:
   uint32_t number_of(const Event& event) {
-    const auto [entry, is_new] = numbers_.try_emplace(2 * event.site + event.failed, numbers_.size());
+    const auto [entry, is_new] =
+        numbers_.try_emplace(2 * event.site + event.failed, numbers_.size());
     if (is_new) {
       Site site = sites_[event.site];
       if (event.failed) site.status = kSomeFailure;
@@ -85,7 +86,8 @@ class Playback {
 
 uint32_t Recording::add_site(uint64_t hash, Site site) {
   if (sites_.size() == kMaxSites) {
-    throw UserError(path_ + ": it has more than the limit of " + counted(kMaxSites, "distinct call"));
+    throw UserError(path_ + ": it has more than the limit of " +
+                    counted(kMaxSites, "distinct call"));
   }
   sites_.push_back(std::move(site));
   return numbers_[hash] = sites_.size() - 1;

@@ -40,7 +40,8 @@ void SpecList::add(const Problem& problem) {
 
 void SpecList::read(std::string_view line) {
   if (!looks_like_spec(line)) return;
-  const std::string code = plain_notation(line.substr(0, std::min(line.find('#'), line.find("//"))));
+  const std::string code =
+      plain_notation(line.substr(0, std::min(line.find('#'), line.find("//"))));
   if (!looks_like_spec(code)) return;
   // A tuning file's entry goes on with a choice.
   const std::string_view spec = from_operation(code);

@@ -32,7 +32,8 @@ class TextReader {
     if (line.text.empty() || log_.read(line)) return;
     std::string_view rest = line.text;
     std::string_view call = take_call(rest);
-    const std::string_view before = line.text.substr(0, line.text.size() - rest.size() - call.size());
+    const std::string_view before =
+        line.text.substr(0, line.text.size() - rest.size() - call.size());
     markers_.read(before);
     if (call.empty() && file_.may_list_specs) checked(line, [&] { specs_.read(line.text); });
     for (; !call.empty(); call = take_call(rest)) {

@@ -65,7 +65,9 @@ def legacy_calls():
     cudnn.cudnnFindConvolutionForwardAlgorithm(handle, x, w, conv, y, 4, *results)
     cudnn.cudnnConvolutionForward(handle, one, x, odd, w, data, conv, 1, *space, half, y, data)
     cudnn.cudnnConvolutionBackwardData(handle, one, w, data, y, data, conv, 1, *space, zero, x, odd)
-    cudnn.cudnnConvolutionBackwardFilter(handle, half, x, data, y, odd, conv, 1, *space, one, w, data)
+    cudnn.cudnnConvolutionBackwardFilter(
+        handle, half, x, data, y, odd, conv, 1, *space, one, w, data
+    )
 
     x, w, conv, y = operands([1, 2, 4, 5, 6], [3, 2, 1, 2, 3], [1, 3, 4, 4, 4], DOUBLE, mode=0)
     two, nothing = c.byref(c.c_double(2)), c.byref(c.c_double(0))
@@ -83,7 +85,14 @@ def legacy_calls():
 
 def descriptor(kind, *attributes):
     """Each attribute is its name, its type and its values, by cudnn_graph.h's numbers."""
-    element = {2: c.c_bool, 3: c.c_int64, 4: c.c_float, 0: c.c_void_p, 6: c.c_void_p, 15: c.c_void_p}
+    element = {
+        2: c.c_bool,
+        3: c.c_int64,
+        4: c.c_float,
+        0: c.c_void_p,
+        6: c.c_void_p,
+        15: c.c_void_p,
+    }
     result = made(cudnn.cudnnBackendCreateDescriptor, kind)
     for name, value_type, *values in attributes:
         array = ints(values, element.get(value_type, c.c_int))
@@ -108,7 +117,9 @@ def forward(y, pad, post_pad, mode=1, alignment=32, beta=0):
 
 def pointwise(mode, x, y, *b):
     settings = descriptor(0, (0, 14, mode), (1, 1, FLOAT))
-    return descriptor(13, (750, 15, settings), (751, 15, x), (753, 15, y), *[(752, 15, t) for t in b])
+    return descriptor(
+        13, (750, 15, settings), (751, 15, x), (753, 15, y), *[(752, 15, t) for t in b]
+    )
 
 
 def execute(operations, uids):
