@@ -19,6 +19,13 @@ struct Constraints {
   std::optional<int64_t> workspace_limit;
   bool deterministic = false;
   bool relax = false;  // It may be less deterministic or less precise than the selected choice.
+
+  bool operator==(const Constraints&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.workspace_limit);
+    visit(2, self.deterministic);
+    visit(3, self.relax);
+  }
 };
 
 struct Shard {
@@ -29,8 +36,10 @@ struct Shard {
 struct SearchOptions {
   bool replay = true;
   Depth depth = Depth::kEngines;
+  bool depth_given = false;  // Then what a deeper search saved is left out.
   double budget_seconds = 120;
-  bool exhaustive = false;  // Sample every candidate to the full, with no racing and no budget.
+  bool budget_given = false;  // Then it also bounds what is not the deep search.
+  bool exhaustive = false;    // Sample every candidate to the full, with no racing and no budget.
   Cache cache = Cache::kCold;
   Constraints constraints;
   std::vector<TuningEntry> pins;
@@ -38,6 +47,7 @@ struct SearchOptions {
   DeviceRequest device;        // `traced` is filled in for each model.
   std::vector<std::string> results_files;  // To reuse.
   std::string results_folder;              // To save into; if empty, nothing is saved.
+  bool fresh = false;                      // Reuse nothing, and supersede what was saved.
 };
 
 }  // namespace cudnntrace

@@ -1,0 +1,52 @@
+// Which choice is the selected one, and which others may take its place.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "analyzer/search/ledger.h"
+
+namespace cudnntrace {
+
+// Null if there is none. An entry with no plan has to be planned before the answer is known.
+const Entry* selected_entry(const Ledger& ledger, const Problem& problem, const Baseline& baseline);
+
+// Whether a search of this depth proposes the entry.
+bool is_within(const Entry& entry, Depth depth);
+
+// The user's limit that the plan breaks, or empty.
+std::string broken_limit(const Plan& plan, const Constraints& constraints);
+
+class Eligibility {
+ public:
+  // `selected` may be null.
+  Eligibility(const Problem& problem, const Entry* selected, const Constraints& constraints);
+
+  // Why the entry may not win, or empty.
+  std::string bar(const Entry& entry) const;
+  // Whether it runs, as far as is known, and has no bar.
+  bool admits(const Entry& entry) const;
+
+  Eligibility relaxed() const;
+  Eligibility deterministic() const;
+
+ private:
+  bool is_f32_;
+  Notes selected_;
+  Constraints constraints_;
+};
+
+// Engines that keep failing. Each failure may cost a restart or a long wait, and an engine can have
+// thousands of choices, so the rest of such an engine's are left alone.
+class Quarantine {
+ public:
+  explicit Quarantine(const Ledger& ledger);
+
+  // Never one that was verified itself.
+  bool holds(const Entry& entry) const;
+
+ private:
+  std::map<int64_t, int> failures_;
+};
+
+}  // namespace cudnntrace

@@ -1,0 +1,170 @@
+// All that is known of one problem on one device. It changes only by updates, which are also the
+// records of a results file, so a resumed search and a copied folder see what the first run saw.
+// proto/results.proto is the schema.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/search/analysis.h"
+
+namespace cudnntrace {
+
+// In an update, what is new about the choice.
+struct Entry {
+  Choice choice;
+  // Of several the least counts. kPin stands for any choice that was asked for by name.
+  Origin origin = Origin::kPin;
+  std::optional<int> heuristic_rank;
+  bool is_fallback = false;
+  std::optional<Plan> plan;
+  std::optional<Outcome> failure;  // Of an execution.
+  std::vector<double> times_us;
+  std::optional<Outcome> check;
+
+  // The first thing that went wrong.
+  Outcome outcome() const;
+  bool builds() const { return plan && plan->outcome.ok(); }
+  bool is_verified() const { return check && check->ok() && !failure; }
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.choice);
+    visit(2, self.origin);
+    visit(3, self.heuristic_rank);
+    visit(4, self.is_fallback);
+    visit(5, self.plan);
+    visit(6, self.failure);
+    visit(7, self.times_us);
+    visit(8, self.check);
+  }
+};
+
+// What the program does. Where it names no choice, or one that does not build here, the selected
+// choice is the heuristic's first that passes the filter.
+struct Baseline {
+  std::optional<Choice> traced;
+  bool allow_tf32 = true;
+  bool allow_down_conversion = true;
+  bool deterministic = false;
+
+  bool operator==(const Baseline&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.traced);
+    visit(2, self.allow_tf32);
+    visit(3, self.allow_down_conversion);
+    visit(4, self.deterministic);
+  }
+};
+
+// One question about a problem.
+struct Goal {
+  Baseline baseline;
+  Constraints constraints;
+  std::optional<Choice> pin;
+  Depth depth = Depth::kEngines;
+  bool exhaustive = false;
+  std::optional<double> budget_seconds;  // Of the whole run, if it bounds this search.
+  bool depth_given = false;              // Not saved: it says only which answers will do.
+
+  bool operator==(const Goal&) const = default;
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.baseline);
+    visit(2, self.constraints);
+    visit(3, self.pin);
+    visit(4, self.depth);
+    visit(5, self.exhaustive);
+    visit(6, self.budget_seconds);
+  }
+};
+
+// The samples of all lanes of a final were taken in turns, so they pair by index.
+struct Lane {
+  Choice choice;
+  std::vector<double> times_us;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.choice);
+    visit(2, self.times_us);
+  }
+};
+
+constexpr size_t kMaxFinalRounds = 200;
+
+struct Conclusion {
+  Goal goal;
+  Depth covered = Depth::kSelected;  // No budget would find more, down to this depth.
+  bool cut_short = false;            // By the budget.
+  std::vector<Lane> lanes;           // None where nothing was measured.
+
+  bool answers(const Goal& wanted) const;
+  const Lane* lane_of(const Choice& choice) const;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.goal);
+    visit(2, self.covered);
+    visit(3, self.cut_short);
+    visit(4, self.lanes);
+  }
+};
+
+struct Update {
+  std::string spec;
+  bool supersedes = false;  // All earlier updates of the problem are void.
+  std::optional<Outcome> outcome;
+  std::optional<Depth> surveyed;
+  std::vector<Entry> entries;
+  std::optional<Conclusion> conclusion;
+  double seconds = 0;  // Wall time since the last update.
+  bool throttled = false;
+  bool shared_gpu = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.spec);
+    visit(2, self.supersedes);
+    visit(3, self.outcome);
+    visit(4, self.surveyed);
+    visit(5, self.entries);
+    visit(6, self.conclusion);
+    visit(7, self.seconds);
+    visit(8, self.throttled);
+    visit(9, self.shared_gpu);
+  }
+};
+
+class Ledger {
+ public:
+  void apply(const Update& update);
+
+  // In the order in which they became known. An index stays good, and a reference does not.
+  const std::vector<Entry>& entries() const { return entries_; }
+  const Entry* find(const Choice& choice) const;
+  // Best first.
+  std::vector<const Entry*> heuristic_order() const;
+
+  // Nothing until cuDNN was asked; not ok if the problem cannot be replayed.
+  const std::optional<Outcome>& outcome() const { return outcome_; }
+  // Every candidate down to this depth has its plan.
+  Depth surveyed() const { return surveyed_; }
+  const std::vector<Conclusion>& conclusions() const { return conclusions_; }
+  // The latest one that answers the goal, or null.
+  const Conclusion* answer_to(const Goal& goal) const;
+  double seconds() const { return seconds_; }
+  bool throttled() const { return throttled_; }
+  bool shared_gpu() const { return shared_gpu_; }
+
+ private:
+  void merge(const Entry& news);
+
+  std::vector<Entry> entries_;
+  std::map<Choice, size_t> places_;
+  std::optional<Outcome> outcome_;
+  Depth surveyed_ = Depth::kSelected;
+  std::vector<Conclusion> conclusions_;
+  double seconds_ = 0;
+  bool throttled_ = false;
+  bool shared_gpu_ = false;
+};
+
+}  // namespace cudnntrace

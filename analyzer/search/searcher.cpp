@@ -1,0 +1,209 @@
+#include "analyzer/search/searcher.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analyzer/search/session.h"
+#include "analyzer/search/shards.h"
+#include "analyzer/search/verdict.h"
+#include "analyzer/support/console.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+
+namespace cudnntrace {
+namespace {
+
+// The processes of one job may differ in where their cuDNN lies.
+bool are_alike(const Environment& a, const Environment& b) {
+  return a.device_name == b.device_name && a.cudnn_version == b.cudnn_version;
+}
+
+// Indices of the models that ran in like environments. A list of specs has none of its own, and
+// goes where the first traced model does.
+std::vector<std::vector<size_t>> group_by_environment(std::vector<Model>& models) {
+  const auto traced = std::ranges::find(models, false, &Model::is_list);
+  std::vector<std::vector<size_t>> groups;
+  for (size_t i = 0; i < models.size(); ++i) {
+    Model& model = models[i];
+    if (model.is_list && traced != models.end()) model.environment = traced->environment;
+    const auto group = std::ranges::find_if(groups, [&](const std::vector<size_t>& each) {
+      return are_alike(models[each.front()].environment, model.environment);
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(i);
+  }
+  return groups;
+}
+
+void note_what_is_missing(ModelResult& model) {
+  const int64_t missing = std::ranges::count_if(model.problems, [&](const ProblemResult& problem) {
+    return problem.level < model.level && problem.outcome.ok();
+  });
+  if (missing == 0) return;
+  if (missing == std::ssize(model.problems)) {
+    model.level = std::ranges::max(model.problems, {}, &ProblemResult::level).level;
+  }
+  model.shortfall = fmt::format("{} of {} are not in the saved results; run this command on {}",
+                                format_count(missing),
+                                counted(std::ssize(model.problems), "problem"), model.device.name);
+}
+
+void warn_of_surprises(const ProblemResult& result, const Goal& goal) {
+  const Candidate* const selected = result.at(result.selected);
+  if (goal.baseline.traced && selected && selected->choice != goal.baseline.traced) {
+    warn("some traced choices do not build here; the heuristic's first stands for each of them");
+  }
+  if (goal.pin && !result.pinned) {
+    warn(fmt::format("the pin {} for {} is dropped: it did not run, or gave a wrong result",
+                     to_string(*goal.pin), to_short_spec(result.use.problem)));
+  }
+}
+
+}  // namespace
+
+class Searcher::State {
+ public:
+  explicit State(SearchOptions options) : options_(std::move(options)) {
+    if (options_.replay && !options_.fresh) {
+      for (Book& book : read_results(options_.results_files)) {
+        shelf_.push_back(std::make_unique<Book>(std::move(book)));
+      }
+    }
+    for (const TuningEntry& pin : options_.pins) pins_[to_spec(pin.problem)] = pin.choice;
+  }
+
+  std::vector<ModelResult> search(Workload workload) {
+    if (options_.shard) workload = shard_of(std::move(workload), *options_.shard);
+    models_ = std::move(workload.models);
+    groups_ = group_by_environment(models_);
+    size_t problems_left = 0;
+    for (const Model& model : models_) problems_left += model.problems.size();
+    const Deadline end = options_.exhaustive ? Deadline() : Deadline(options_.budget_seconds);
+
+    std::vector<ModelResult> results(models_.size());
+    for (const std::vector<size_t>& group : groups_) {
+      if (options_.replay) {
+        const size_t problems = uses_of(group).size();
+        const double share = static_cast<double>(problems) / std::max<size_t>(problems_left, 1);
+        work_on(group, Deadline(share * end.seconds_left()));
+        problems_left -= problems;
+      }
+      for (const size_t i : group) results[i] = result_of(models_[i]);
+    }
+    return results;
+  }
+
+  std::vector<ProblemResult> try_variants(const ModelResult& model,
+                                          const std::vector<Variant>& variants) {
+    std::vector<ProblemUse> uses;
+    for (const Variant& variant : variants) {
+      uses.push_back({.problem = variant.problem, .spec = to_spec(variant.problem)});
+      uses.back().calls_per_step = 1;
+    }
+    std::vector<Question> questions;
+    for (size_t i = 0; i < variants.size(); ++i) {
+      const Baseline filter{.allow_tf32 = variants[i].allow_tf32,
+                            .allow_down_conversion = false,
+                            .deterministic = variants[i].deterministic};
+      questions.push_back({&uses[i], {.baseline = filter, .depth = Depth::kSelected}});
+    }
+    const bool replays = model.level > Level::kTraced && !variants.empty();
+    if (replays) {
+      open_session(*std::ranges::find_if(groups_, [&](const std::vector<size_t>& group) {
+        return are_alike(models_[group.front()].environment, model.model.environment);
+      }));
+      session_->work_on(questions, "variants", {});
+    }
+    std::vector<ProblemResult> results;
+    for (const Question& question : questions) {
+      results.push_back(replays ? session_->answer(question) : traced_result(*question.use));
+    }
+    return results;
+  }
+
+ private:
+  std::vector<const ProblemUse*> uses_of(const std::vector<size_t>& group) const {
+    std::vector<const ProblemUse*> uses;
+    for (const size_t i : group) {
+      for (const ProblemUse& use : models_[i].problems) uses.push_back(&use);
+    }
+    return uses;
+  }
+
+  // One at a time, since each holds the GPU.
+  void open_session(const std::vector<size_t>& group) {
+    if (session_ && open_group_ == group) return;
+    session_.reset();
+    session_.emplace(models_[group.front()].environment, uses_of(group), options_, shelf_);
+    open_group_ = group;
+  }
+
+  Goal goal_for(const ProblemUse& use) const {
+    Goal goal{.constraints = options_.constraints,
+              .depth = options_.depth,
+              .exhaustive = options_.exhaustive,
+              .depth_given = options_.depth_given};
+    if (!use.choices.empty() &&
+        (use.problem.api == Api::kLegacy || session_->knows_traced_engines())) {
+      goal.baseline.traced = use.choices.front().choice;
+    }
+    if (const auto pin = pins_.find(use.spec); pin != pins_.end()) goal.pin = pin->second;
+    if (!options_.exhaustive && (options_.budget_given || options_.depth == Depth::kDeep)) {
+      goal.budget_seconds = options_.budget_seconds;
+    }
+    return goal;
+  }
+
+  void work_on(const std::vector<size_t>& group, const Deadline& deadline) {
+    open_session(group);
+    std::vector<Question> questions;
+    for (const ProblemUse* use : uses_of(group)) {
+      const Goal goal = goal_for(*use);
+      if (goal.pin) session_->check_pin({use->problem, *goal.pin});
+      questions.push_back({use, goal});
+    }
+    session_->work_on(questions, "problems", deadline);
+  }
+
+  ModelResult result_of(const Model& model) const {
+    ModelResult result{.model = model, .device = traced_device(model.environment)};
+    result.model.problems.clear();
+    if (!options_.replay) {
+      for (const ProblemUse& use : model.problems) result.problems.push_back(traced_result(use));
+      return result;
+    }
+    result.level = session_->level();
+    result.device = session_->device();
+    result.shortfall = session_->shortfall();
+    for (const ProblemUse& use : model.problems) {
+      const Goal goal = goal_for(use);
+      warn_of_surprises(result.problems.emplace_back(session_->answer({&use, goal})), goal);
+    }
+    note_what_is_missing(result);
+    return result;
+  }
+
+  SearchOptions options_;
+  std::map<std::string, Choice> pins_;
+  Shelf shelf_;
+  std::vector<Model> models_;
+  std::vector<std::vector<size_t>> groups_;
+  std::vector<size_t> open_group_;
+  std::optional<Session> session_;
+};
+
+Searcher::Searcher(SearchOptions options) : state_(std::make_unique<State>(std::move(options))) {}
+
+Searcher::~Searcher() = default;
+
+std::vector<ModelResult> Searcher::search(const Workload& workload) {
+  return state_->search(workload);
+}
+
+std::vector<ProblemResult> Searcher::try_variants(const ModelResult& model,
+                                                  const std::vector<Variant>& variants) {
+  return state_->try_variants(model, variants);
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,230 @@
+#include "analyzer/search/session.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/search/campaign.h"
+#include "analyzer/search/eligibility.h"
+#include "analyzer/search/verdict.h"
+#include "analyzer/support/console.h"
+#include "analyzer/support/error.h"
+#include "analyzer/support/units.h"
+#include "proto/spec.h"
+
+namespace cudnntrace {
+namespace {
+
+const Ledger* ledger_in(const Book* book, const std::string& spec) {
+  if (!book) return nullptr;
+  const auto ledger = book->ledgers.find(spec);
+  return ledger == book->ledgers.end() ? nullptr : &ledger->second;
+}
+
+std::string describe(const DeviceInfo& device) {
+  return device.name + " with cuDNN " + format_cudnn_version(device.cudnn_version);
+}
+
+}  // namespace
+
+Session::Session(const Environment& traced, const std::vector<const ProblemUse*>& uses,
+                 const SearchOptions& options, Shelf& shelf)
+    : traced_(traced), options_(options) {
+  DeviceRequest request = options.device;
+  request.traced = traced;
+  OpenedDevices opened = open_devices(request);
+  devices_ = std::move(opened.devices);
+  shortfall_ = std::move(opened.shortfall);
+  reject_other_cudnn(uses);
+  if (!options.fresh) prefer_saved(shelf, uses);
+  if (!devices_.empty()) open_book(shelf);
+
+  const DeviceInfo used = device();
+  if (level() == Level::kMeasured) shortfall_.clear();
+  if (level() == Level::kMeasured && !traced.device_name.empty() &&
+      used.name != traced.device_name) {
+    warn(fmt::format("the program ran on {}, and the times are those of {}", traced.device_name,
+                     used.name));
+  }
+  if (!knows_traced_engines()) {
+    warn(fmt::format(
+        "the program used cuDNN {}, and this replay uses {}; engines are numbered anew in each, so "
+        "for the graph API the heuristic's first choice stands for the selected one",
+        format_cudnn_version(traced.cudnn_version), format_cudnn_version(used.cudnn_version)));
+  }
+}
+
+// Legacy algorithms are the same in every version.
+void Session::reject_other_cudnn(const std::vector<const ProblemUse*>& uses) {
+  if (devices_.empty() || traced_.cudnn_version == 0 || !options_.device.cudnn.empty()) return;
+  const DeviceInfo& found = devices_.front()->info();
+  const bool ran_engines = std::ranges::any_of(uses, [](const ProblemUse* use) {
+    return use->problem.api == Api::kGraph && !use->choices.empty();
+  });
+  if (found.cudnn_version == traced_.cudnn_version || !ran_engines) return;
+  shortfall_ = fmt::format(
+      "the program used cuDNN {}, and only {} was found; name the program's library with --cudnn, "
+      "or replay with another: --cudnn {}",
+      format_cudnn_version(traced_.cudnn_version), format_cudnn_version(found.cudnn_version),
+      found.cudnn_path);
+  devices_.clear();
+}
+
+// Of the traced GPU and cuDNN if there is such a book, and then the one that knows the most.
+Book* Session::best_saved(Shelf& shelf, const std::vector<const ProblemUse*>& uses,
+                          bool measured) const {
+  Book* best = nullptr;
+  std::tuple<bool, bool, int64_t> best_merit;
+  int rivals = 0;
+  for (const std::unique_ptr<Book>& book : shelf) {
+    const DeviceInfo& device = book->conditions.device;
+    if (device.measures != measured) continue;
+    if (!options_.device.cudnn.empty() && !devices_.empty() &&
+        device.cudnn_version != devices_.front()->info().cudnn_version) {
+      continue;
+    }
+    const int64_t known = std::ranges::count_if(
+        uses, [&](const ProblemUse* use) { return book->ledgers.contains(use->spec); });
+    if (known == 0 || (measured && book->conditions.cache != options_.cache)) continue;
+    const std::tuple merit(device.cudnn_version == traced_.cudnn_version,
+                           device.name == traced_.device_name, known);
+    ++rivals;
+    if (!best || merit >= best_merit) std::tie(best, best_merit) = std::pair(book.get(), merit);
+  }
+  const bool is_traced = std::get<0>(best_merit) && std::get<1>(best_merit);
+  const bool measures_here = !devices_.empty() && devices_.front()->info().measures;
+  if (rivals > 1 && !is_traced && !measures_here) {
+    warn("results of unlike GPUs or cuDNN versions are saved, and are never mixed; these are of " +
+         describe(best->conditions.device));
+  }
+  return best;
+}
+
+void Session::prefer_saved(Shelf& shelf, const std::vector<const ProblemUse*>& uses) {
+  const DeviceRequest& request = options_.device;
+  if (!request.gpu.empty() || !request.ordinals.empty()) return;
+  saved_ = best_saved(shelf, uses, true);
+  if (devices_.empty()) {
+    if (!saved_) saved_ = best_saved(shelf, uses, false);
+    return;
+  }
+  if (!saved_) return;
+  const DeviceInfo& here = devices_.front()->info();
+  const DeviceInfo& there = saved_->conditions.device;
+  if (here.measures) {
+    if (here.name == traced_.device_name || there.name != traced_.device_name) {
+      saved_ = nullptr;
+      return;
+    }
+    note(fmt::format("these results were saved on {}; --devices 0 measures on this machine's {}",
+                     there.name, here.name));
+  }
+  // Otherwise they can plan what was never measured.
+  if (here.name != there.name || here.cudnn_version != there.cudnn_version) devices_.clear();
+}
+
+void Session::open_book(Shelf& shelf) {
+  const Conditions conditions{devices_.front()->info(), options_.cache};
+  for (const std::unique_ptr<Book>& book : shelf) {
+    if (book->conditions.is_like(conditions)) live_ = book.get();
+  }
+  if (!live_) live_ = shelf.emplace_back(std::make_unique<Book>()).get();
+  live_->conditions = conditions;
+  writer_ = std::make_unique<ResultsWriter>(options_.results_folder, conditions);
+}
+
+Level Session::level() const {
+  if (!leading_book()) return Level::kTraced;
+  return leading_book()->conditions.device.measures ? Level::kMeasured : Level::kPlanned;
+}
+
+DeviceInfo Session::device() const {
+  return leading_book() ? leading_book()->conditions.device : traced_device(traced_);
+}
+
+bool Session::knows_traced_engines() const {
+  return traced_.cudnn_version == 0 || device().cudnn_version == traced_.cudnn_version;
+}
+
+void Session::check_pin(const TuningEntry& pin) {
+  const std::string flag = "--pin '" + to_short_spec(pin.problem) + " -> " + to_string(pin.choice);
+  std::optional<Plan> plan;
+  if (!devices_.empty()) {
+    plan = devices_.front()->plan(pin.problem, {pin.choice}).front();
+  } else if (const Ledger* ledger = ledger_in(saved_, to_spec(pin.problem))) {
+    if (const Entry* entry = ledger->find(pin.choice)) plan = entry->plan;
+  }
+  if (!plan) {
+    throw UserError(flag + "': cuDNN has to accept it, and cannot be asked here" +
+                    (shortfall_.empty() ? "" : ": " + shortfall_));
+  }
+  if (plan->outcome.status == Status::kNeedsGpu) {
+    warn(flag + "' is taken on trust: only with a GPU can cuDNN say whether it builds");
+  } else if (!plan->outcome.ok()) {
+    throw UserError(flag + "': cuDNN does not accept it: " + plan->outcome.reason);
+  }
+  const std::string limit = broken_limit(*plan, options_.constraints);
+  if (!limit.empty()) throw UserError(flag + "' is against the other flags: " + limit);
+}
+
+void Session::work_on(const std::vector<Question>& questions, const std::string& subject,
+                      const Deadline& deadline) {
+  if (!live_) return;
+  std::vector<Job> jobs;
+  std::map<const Ledger*, size_t> places;
+  for (const auto& [use, goal] : questions) {
+    const Ledger* const saved = ledger_in(saved_, use->spec);
+    if (saved && has_verdict(*saved, use->problem, goal, true)) continue;
+    const auto [page, is_new] = live_->ledgers.try_emplace(use->spec);
+    Ledger& ledger = page->second;
+    if (is_new && options_.fresh) writer_->append({.spec = use->spec, .supersedes = true});
+    if (ledger.answer_to(goal)) continue;
+    const auto [place, is_first] = places.emplace(&ledger, jobs.size());
+    if (is_first) jobs.push_back({&use->problem, &ledger});
+    Job& job = jobs[place->second];
+    job.calls += use->calls_per_step;
+    if (std::ranges::find(job.goals, goal) == job.goals.end()) job.goals.push_back(goal);
+  }
+  Campaign campaign{.cache = options_.cache,
+                    .save = [this](const Update& update) { writer_->append(update); },
+                    .subject = subject,
+                    .deadline = deadline,
+                    .deadline_is_for_all = options_.budget_given};
+  for (const std::unique_ptr<Device>& device : devices_) campaign.devices.push_back(device.get());
+  run_campaign(campaign, std::move(jobs));
+}
+
+ProblemResult Session::answer(const Question& question) const {
+  const auto& [use, goal] = question;
+  for (const Book* book : {saved_, live_}) {
+    const Ledger* const ledger = ledger_in(book, use->spec);
+    if (!ledger) continue;
+    const bool measured = book->conditions.device.measures;
+    if (!has_verdict(*ledger, use->problem, goal, measured)) continue;
+    warn_of_conditions(*book, *ledger, goal);
+    return verdict_on(*use, *ledger, goal, measured);
+  }
+  return traced_result(*use);
+}
+
+void Session::warn_of_conditions(const Book& book, const Ledger& ledger, const Goal& goal) const {
+  if (ledger.throttled()) {
+    warn(
+        "the GPU was throttled during some measurements, so their times may be too long; let it "
+        "cool or lock its clocks, and run again with --fresh");
+  }
+  if (ledger.shared_gpu()) {
+    warn(
+        "another process was using the GPU during some measurements; run again with --fresh when "
+        "it is free");
+  }
+  if (&book == saved_ && goal.depth > Depth::kSelected && !ledger.conclusions().empty() &&
+      !ledger.answer_to(goal)) {
+    warn(
+        "the saved results are of a search with other options, so a better choice may be missing; "
+        "run this command on " +
+        book.conditions.device.name);
+  }
+}
+
+}  // namespace cudnntrace

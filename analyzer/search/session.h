@@ -1,0 +1,60 @@
+// The devices and the saved results that answer for the models of one traced environment.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analyzer/search/deadline.h"
+#include "analyzer/search/results_file.h"
+
+namespace cudnntrace {
+
+// Books keep their addresses.
+using Shelf = std::vector<std::unique_ptr<Book>>;
+
+struct Question {
+  const ProblemUse* use = nullptr;
+  Goal goal;
+};
+
+class Session {
+ public:
+  // `uses` are the problems that the models ran. Throws UserError.
+  Session(const Environment& traced, const std::vector<const ProblemUse*>& uses,
+          const SearchOptions& options, Shelf& shelf);
+
+  Level level() const;
+  // At the traced level only what the input says.
+  DeviceInfo device() const;
+  // Why the level is no higher.
+  const std::string& shortfall() const { return shortfall_; }
+  // An engine's number means nothing in another version of cuDNN.
+  bool knows_traced_engines() const;
+
+  // Throws UserError unless cuDNN builds the pin within the user's limits.
+  void check_pin(const TuningEntry& pin);
+  // Plans and measures what is not yet known. Throws UserError.
+  void work_on(const std::vector<Question>& questions, const std::string& subject,
+               const Deadline& deadline);
+  ProblemResult answer(const Question& question) const;
+
+ private:
+  void reject_other_cudnn(const std::vector<const ProblemUse*>& uses);
+  Book* best_saved(Shelf& shelf, const std::vector<const ProblemUse*>& uses, bool measured) const;
+  void prefer_saved(Shelf& shelf, const std::vector<const ProblemUse*>& uses);
+  void open_book(Shelf& shelf);
+  void warn_of_conditions(const Book& book, const Ledger& ledger, const Goal& goal) const;
+  // The one that the level and the device are those of; null at the traced level.
+  const Book* leading_book() const { return saved_ ? saved_ : live_; }
+
+  Environment traced_;
+  const SearchOptions& options_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::string shortfall_;
+  Book* live_ = nullptr;   // Of `devices_`.
+  Book* saved_ = nullptr;  // Knows more than they can find out.
+  std::unique_ptr<ResultsWriter> writer_;
+};
+
+}  // namespace cudnntrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+namespace cudnntrace {
+
+// `label [#####-----] 34/68, 1:05 left`, or without the time if there is no estimate.
+std::string progress_line(const std::string& label, int64_t done, int64_t total,
+                          double seconds_left);
+
+// On a terminal a bar; in a log a line now and then. Short work shows nothing. Safe from any
+// thread.
+class Progress {
+ public:
+  // The work ends within `most_seconds`, which may be infinite.
+  Progress(std::string label, int64_t total, double most_seconds);
+  ~Progress();
+
+  void advance();
+  void refresh();
+
+ private:
+  std::mutex mutex_;
+  std::string label_;
+  int64_t done_ = 0;
+  int64_t total_;
+  double most_seconds_;
+  bool on_terminal_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double next_shown_;
+};
+
+}  // namespace cudnntrace
