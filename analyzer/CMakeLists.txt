@@ -3,3 +3,6 @@ add_folder_library(analyzer_support support proto fmt::fmt)
 foreach(stage input workload device search advice report cli)
   add_subdirectory(${stage})
 endforeach()
+
+add_executable(cudnn-analyze main.cpp)
+target_link_libraries(cudnn-analyze PRIVATE analyzer_cli)

@@ -10,6 +10,9 @@ struct AnalysisRequest {
   bool with_advice = true;
 };
 
+// The one that was named, or else the first input that is a folder; empty if there is none.
+std::string results_folder_of(const AnalysisRequest& request);
+
 // Reads, searches and advises. `observer` gets the inputs' events. Throws UserError.
 Report analyze(const AnalysisRequest& request, Sink* observer = nullptr);
 

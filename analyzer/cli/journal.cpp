@@ -1,0 +1,57 @@
+#include "analyzer/cli/journal.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "proto/text.h"
+
+namespace cudnntrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path cache_folder() {
+  const char* const cache = std::getenv("XDG_CACHE_HOME");
+  if (cache && *cache == '/') return cache;
+  const char* const home = std::getenv("HOME");
+  return home && *home == '/' ? fs::path(home) / ".cache" : fs::path();
+}
+
+uint64_t identity_of(const WorkloadRequest& request) {
+  std::error_code ignored;
+  std::string words = fs::current_path(ignored).string() + '\0' + request.model;
+  for (const auto& list : {request.paths, request.specs, {request.filter}}) {
+    for (const std::string& word : list) words += '\0' + word;
+  }
+  return stable_hash(words);
+}
+
+}  // namespace
+
+Journal::Journal(const WorkloadRequest& request) {
+  if (cache_folder().empty()) return;
+  const fs::path folder =
+      cache_folder() / "cudnntrace/unfinished" / fmt::format("{:016x}", identity_of(request));
+  std::error_code told_by_open;
+  fs::create_directories(folder, told_by_open);
+  lock_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  // Some network file systems have no locks at all, which is no reason to lose the work.
+  const bool is_taken = lock_ >= 0 && flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  if (lock_ >= 0 && !is_taken) folder_ = folder;
+}
+
+Journal::~Journal() {
+  if (!folder_.empty()) rmdir(folder_.c_str());  // Only if nothing was saved.
+  if (lock_ >= 0) close(lock_);
+}
+
+void Journal::finish() {
+  std::error_code ignored;
+  if (!folder_.empty()) fs::remove_all(folder_, ignored);
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,73 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <string_view>
+
+#include "analyzer/cli/doctor_command.h"
+#include "analyzer/cli/flags.h"
+#include "analyzer/cli/slurm.h"
+#include "analyzer/support/console.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr int kBadUsageOrInput = 2;
+
+// Results are saved as they come, so there is nothing to tidy.
+void say_interrupted(int signal) {
+  constexpr std::string_view kMessage =
+      "\ncudnn-analyze: interrupted; the same command resumes where this one stopped\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+// Leaves `options` with what this process has to do: a shard, the merging, or everything.
+void divide_work(const SlurmRequest& slurm, const std::string& folder, SearchOptions& options) {
+  if (slurm.tasks > 0) {
+    run_slurm_array(slurm.tasks, slurm.sbatch_options, slurm.task_arguments, folder);
+    options.fresh = false;
+  } else if (!options.shard && options.replay) {
+    options.shard = shard_from_slurm();
+    if (!options.shard) return;
+    note("this task of a Slurm array does shard " + std::to_string(options.shard->index) + "/" +
+         std::to_string(options.shard->count) + "; --shard 0/1 does all");
+  }
+  if (options.shard && options.shard->count == 1) options.shard.reset();
+}
+
+int run(Invocation& invocation) {
+  if (auto* const request = std::get_if<AnalyzeRequest>(&invocation.command)) {
+    if (invocation.slurm.tasks > 0) check_outputs(*request);
+    divide_work(invocation.slurm, results_folder_of(request->analysis), request->analysis.search);
+    return analyze_command(*request);
+  }
+  if (auto* const sweep = std::get_if<Sweep>(&invocation.command)) {
+    if (!sweep->request.list) {
+      divide_work(invocation.slurm, sweep_results_folder(sweep->request, sweep->search),
+                  sweep->search);
+    }
+    return sweep_command(sweep->request, sweep->search);
+  }
+  if (auto* const request = std::get_if<DiffRequest>(&invocation.command)) {
+    return diff_command(*request);
+  }
+  return doctor_command(std::get<DeviceRequest>(invocation.command));
+}
+
+}  // namespace
+}  // namespace cudnntrace
+
+int main(int argc, char** argv) {
+  using namespace cudnntrace;
+  if (const std::optional<int> status = run_if_worker(argc, argv)) return *status;
+  if (std::signal(SIGINT, say_interrupted) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
+  try {
+    std::optional<Invocation> invocation = parse_arguments({argv + 1, argv + argc});
+    return invocation ? run(*invocation) : 0;
+  } catch (const std::exception& error) {
+    show_status("");
+    print_error(error.what());
+    return kBadUsageOrInput;
+  }
+}
