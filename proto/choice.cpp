@@ -51,7 +51,7 @@ std::vector<Knob> parse_knobs(std::string_view text) {
 int64_t parse_algorithm(std::string_view name, Op direction) {
   const size_t prefix = name.rfind("algo_");
   const std::string_view bare = prefix == std::string_view::npos ? name : name.substr(prefix + 5);
-  if (const auto number = to_number<int32_t>(bare); number && bare != name) return *number;
+  if (const auto number = to_number<int32_t>(bare); number >= 0 && bare != name) return *number;
   const auto names = algorithm_names(direction);
   std::string known;
   for (size_t number = 0; number < names.size(); ++number) {

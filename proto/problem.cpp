@@ -118,6 +118,9 @@ std::optional<std::string> fault_of(const Problem& problem) {
   if (!std::isfinite(problem.alpha) || !std::isfinite(problem.beta)) {
     return "alpha and beta must be finite";
   }
+  if (problem.epilogue && !std::isfinite(problem.epilogue->coefficient)) {
+    return "act_coef must be finite";
+  }
   if (auto fault = fault_of_tensor("x", problem.x)) return fault;
   if (auto fault = fault_of_tensor("w", problem.w)) return fault;
   return fault_of_tensor("y", problem.y);
