@@ -47,11 +47,11 @@ Finding fallback_finding(const Scope& scope, const ProblemResult& result) {
     finding.saving_us = algorithm_saving_us(result);
     finding.evidence.push_back(describe_switch(result));
     finding.evidence.push_back("The algorithm finding counts this saving too.");
-    finding.changes = tuning_changes("");
+    finding.changes = {tuning_change("")};
   } else if (!scope.measured() && others > 0) {
     finding.evidence.push_back(fmt::format("cuDNN builds {} besides.", counted(others, "choice")));
     finding.changes = {"PyTorch: torch.backends.cudnn.benchmark = True",
-                       "Or analyze on the GPU with --save-tuning model.tuning"};
+                       "Or analyze on the GPU with --save-tuning FILE"};
   } else {
     finding.evidence.push_back(scope.measured() ? "No choice was found to be faster."
                                                 : "cuDNN builds no other kind of choice for it.");
@@ -91,7 +91,7 @@ void find_wrong_results(const ModelResult& model, Findings& findings) {
           "PyTorch: keep torch.backends.cudnn.benchmark = False; it checks no output"};
     } else if (best && best->verified) {
       finding.evidence.push_back(to_string(best->choice) + " was checked, and is right.");
-      finding.changes = tuning_changes("");
+      finding.changes = {tuning_change("")};
     } else {
       finding.changes = {"PyTorch: run this layer under torch.backends.cudnn.flags(enabled=False)"};
     }
@@ -113,13 +113,12 @@ void find_algorithm(const Scope& scope, Findings& findings) {
   std::ranges::stable_sort(improved, std::greater(),
                            [](const ProblemResult* each) { return algorithm_saving_us(*each); });
 
-  Finding finding{
-      "algorithm", improved.size() == 1 ? improved[0]->use.spec : "",
-      fmt::format("A faster choice for {} saves {}.", counted(std::ssize(improved), "problem"),
-                  scope.describe_time(saving_us))};
+  Finding finding{"algorithm", improved.size() == 1 ? improved[0]->use.spec : "",
+                  fmt::format("A faster choice for {} {}", counted(std::ssize(improved), "problem"),
+                              scope.describe_saving(saving_us))};
   improved.resize(std::min(improved.size(), kMostExamples));
   for (const ProblemResult* result : improved) finding.evidence.push_back(describe_switch(*result));
-  finding.changes = tuning_changes("");
+  finding.changes = {tuning_change("")};
   finding.saving_us = saving_us;
   findings.push_back(std::move(finding));
 }

@@ -91,7 +91,7 @@ std::optional<Finding> layout_finding(const Scope& scope, Layout layout) {
   finding.saving_us = comparison.saving_us();
   if (finding.saving_us) {
     if (!is_worthwhile(scope, comparison)) return std::nullopt;
-    finding.message = fmt::format("{} saves {}.", name, scope.describe_time(*finding.saving_us));
+    finding.message = fmt::format("{} {}", name, scope.describe_saving(*finding.saving_us));
     finding.evidence = comparison.measured_evidence(scope);
   } else {
     finding.evidence = planned_layout_evidence(scope, comparison);
@@ -126,7 +126,7 @@ void find_tf32(const Scope& scope, Findings& findings) {
   finding.saving_us = comparison.saving_us();
   if (finding.saving_us) {
     if (!is_worthwhile(scope, comparison)) return;
-    finding.message = fmt::format("TF32 saves {}.", scope.describe_time(*finding.saving_us));
+    finding.message = fmt::format("TF32 {}", scope.describe_saving(*finding.saving_us));
     finding.evidence = comparison.measured_evidence(scope);
   } else {
     if (share < kImprovedPlansShare) return;
@@ -172,7 +172,7 @@ void find_half_precision(const Scope& scope, Findings& findings) {
     Finding finding{
         "precision",
         scope.spec(),
-        fmt::format("{} saves {}.", half.name, scope.describe_time(*comparison.saving_us())),
+        fmt::format("{} {}", half.name, scope.describe_saving(*comparison.saving_us())),
         comparison.measured_evidence(scope),
         {fmt::format("PyTorch: run the forward pass under torch.autocast(\"cuda\", torch.{}){}",
                      half.framework_name, half.also),

@@ -31,6 +31,10 @@ std::string Scope::describe_time(double us) const {
   return fmt::format("{} {} ({:.0f}%)", format_time(us), period(), 100 * share_of(us));
 }
 
+std::string Scope::describe_saving(double us) const {
+  return fmt::format("saves {:.0f}% of the time in cuDNN.", 100 * share_of(us));
+}
+
 std::vector<Scope> scopes_of(const ModelResult& model, const Constraints& constraints,
                              const TryVariants& try_variants) {
   Scope whole{model, constraints, {}, model.level == Level::kTraced ? nullptr : try_variants};
@@ -71,10 +75,9 @@ std::optional<int64_t> selected_workspace(const ProblemResult& result) {
   return result.use.choices.empty() ? std::nullopt : result.use.choices[0].workspace_bytes;
 }
 
-std::vector<std::string> tuning_changes(const std::string& flags) {
-  return {fmt::format("Analyze again with {}{}--save-tuning model.tuning", flags,
-                      flags.empty() ? "" : " "),
-          "Run with CUDNNTRACE_TUNING=model.tuning LD_PRELOAD=libcudnntrace.so"};
+std::string tuning_change(const std::string& flags) {
+  return "Analyze with " + (flags.empty() ? "" : flags + " ") +
+         "--save-tuning FILE, then run with CUDNNTRACE_TUNING=FILE and the shim";
 }
 
 }  // namespace cudnntrace

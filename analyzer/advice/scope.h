@@ -32,6 +32,8 @@ struct Scope {
   std::string period() const;
   // `1.20 ms a step (12%)`.
   std::string describe_time(double us) const;
+  // `saves 12% of the time in cuDNN.` Reports add the time itself.
+  std::string describe_saving(double us) const;
 
   double total_weight = 0;
 };
@@ -46,6 +48,6 @@ bool selects_fallback(const ProblemResult& result);
 std::optional<int64_t> selected_workspace(const ProblemResult& result);
 
 // How to make and use a tuning file; `flags` go before --save-tuning.
-std::vector<std::string> tuning_changes(const std::string& flags);
+std::string tuning_change(const std::string& flags);
 
 }  // namespace cudnntrace

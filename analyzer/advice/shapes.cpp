@@ -73,7 +73,7 @@ void find_channels_of(const Scope& scope, const Problems& layer, Findings& findi
   if (finding.saving_us) {
     if (*finding.saving_us < kWorthwhileLayerShare * weight) return;
     if (scope.share_of(*finding.saving_us) < kNoticeableShare) return;
-    finding.message += "saves " + scope.describe_time(*finding.saving_us) + ".";
+    finding.message += scope.describe_saving(*finding.saving_us);
     finding.evidence = comparison.measured_evidence(scope);
   } else {
     const bool tensor_cores = comparison.share_where(scope, &Pair::gains_tensor_cores) > 0;
@@ -142,8 +142,8 @@ std::optional<Finding> batch_finding(const Scope& scope, int64_t from, int64_t t
     finding.saving_us = whole.saving_us();
     if (!whole.is_complete()) return {};
     if (scope.share_of(finding.saving_us.value_or(0)) < kWorthwhileBatchShare) return {};
-    finding.message = fmt::format("A batch of {}, not {}, saves {}.", to, from,
-                                  scope.describe_time(*finding.saving_us));
+    finding.message = fmt::format("A batch of {}, not {}, {}", to, from,
+                                  scope.describe_saving(*finding.saving_us));
     finding.evidence = whole.measured_evidence(scope);
     finding.evidence.push_back(fmt::format("The totals are for {} samples.", from));
   } else {

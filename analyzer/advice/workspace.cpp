@@ -77,12 +77,12 @@ void find_workspace(const Scope& scope, Findings& findings) {
   if (leaner) finding.evidence.push_back(describe_leaner(result, *leaner));
   if (leaner && scope.measured()) {
     const bool limited = scope.constraints.workspace_limit.has_value();
-    finding.changes = tuning_changes(limited ? "" : "--workspace-limit 1GiB");
+    finding.changes = {tuning_change(limited ? "" : "--workspace-limit 1GiB")};
   } else if (leaner) {
-    finding.changes =
-        tuning_changes(fmt::format("--pin '{} -> {}'", result.use.spec, to_string(leaner->choice)));
+    finding.changes = {
+        tuning_change(fmt::format("--pin '{} -> {}'", result.use.spec, to_string(leaner->choice)))};
   } else if (result.level == Level::kTraced) {
-    finding.changes = {"Analyze on the GPU with --workspace-limit 1GiB --save-tuning model.tuning"};
+    finding.changes = {"Analyze on the GPU with --workspace-limit 1GiB --save-tuning FILE"};
   } else {
     finding.evidence.emplace_back("No choice within that size was found.");
     finding.changes = {
