@@ -1,0 +1,139 @@
+"""Saved results: reuse, resuming, shards, and their format."""
+
+import json
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from searching import SMALL, analyze, problem_of, problems_of, small_problems, write_list
+
+SAMPLE = "tests/samples/results-1"
+
+
+def verdicts(done):
+    return {
+        each["spec"]: (each["level"], each["selected"], each["best"], each["saving"])
+        for each in problems_of(done)
+    }
+
+
+def winners(done):
+    return {each["spec"]: each["best"]["id"] for each in problems_of(done)}
+
+
+@pytest.fixture
+def study(tmp_path):
+    return write_list(tmp_path / "study", small_problems(4))
+
+
+def test_a_second_run_and_a_copy_with_no_gpu_give_the_same_report(nullgpu, study, tmp_path):
+    first = analyze(nullgpu, study, script={"noise": 0.02})
+    again = analyze(nullgpu, study)
+    assert not again.tallies.executions
+    copied = analyze(nullgpu, shutil.copytree(study, tmp_path / "a copy"), gpu=False)
+    assert verdicts(first) == verdicts(again) == verdicts(copied)
+    assert copied.json()["level"] == "measured"
+    assert copied.json()["models"][0]["findings"] == first.json()["models"][0]["findings"]
+
+
+def test_fresh_supersedes_what_was_saved(nullgpu, study):
+    analyze(nullgpu, study, script={"rules": [{"us": 100}]})
+    analyze(nullgpu, study, "--fresh", script={"rules": [{"us": 40}]})
+    candidates = problems_of(analyze(nullgpu, study, gpu=False))[0]["candidates"]
+    assert {round(each["time_us"]) for each in candidates if each["time_us"]} == {40}
+
+
+def test_a_deep_result_serves_later_runs_that_name_no_depth(nullgpu, tmp_path):
+    folder = write_list(tmp_path / "study", [SMALL])
+    deep = problem_of(analyze(nullgpu, folder, "--search", "deep", script={"landscape": "needle"}))
+    assert deep["best"]["origin"] == "deep"
+    assert problem_of(analyze(nullgpu, folder))["best"] == deep["best"]
+    shallow = problem_of(analyze(nullgpu, folder, "--search", "heuristics"))
+    assert {each["origin"] for each in shallow["candidates"]} <= {"heuristic", "fallback"}
+
+
+@pytest.mark.parametrize("change", [{"flags": ["--cache", "warm"]}, {"device": "Another GPU"}])
+def test_unlike_conditions_are_never_mixed(nullgpu, study, change):
+    analyze(nullgpu, study, script={"rules": [{"us": 100}]})
+    script = {"rules": [{"us": 40}], "warm_factor": 1}
+    if "device" in change:
+        script["device"] = {"deviceName": change["device"]}
+    done = analyze(nullgpu, study, *change.get("flags", []), script=script)
+    times = {each["time_us"] for problem in problems_of(done) for each in problem["candidates"]}
+    assert {round(us) for us in times if us} == {40}
+
+
+def test_shards_split_exactly_and_merge_into_the_unsharded_report(nullgpu, study, tmp_path):
+    whole = analyze(nullgpu, shutil.copytree(study, tmp_path / "whole"))
+    parts = [winners(analyze(nullgpu, study, "--shard", f"{i}/3")) for i in range(2)]
+    partial = analyze(nullgpu, study, gpu=False).json()["models"][0]
+    assert "1 of 4 problems" in partial["shortfall"]
+    parts.append(winners(analyze(nullgpu, study, "--shard", "2/3")))
+    assert sorted(spec for part in parts for spec in part) == sorted(winners(whole))
+    assert winners(analyze(nullgpu, study, gpu=False)) == winners(whole)
+
+
+def test_a_shard_with_nothing_to_do_succeeds(nullgpu, study):
+    assert nullgpu.run(nullgpu.build.analyze, study, "--shard", "7/8").tallies.executions == []
+
+
+@pytest.mark.parametrize(("how", "has_folder"), [(signal.SIGKILL, True), (signal.SIGINT, False)])
+def test_an_interrupted_command_resumes(nullgpu, study, tmp_path, how, has_folder):
+    first, *_, last = small_problems(4)[::-1]
+    inputs = study if has_folder else study / "problems.txt"
+    env = {"XDG_CACHE_HOME": tmp_path / "cache", "NULLGPU_COUNTS": tmp_path / "counts"}
+    # The largest problem comes first, and the run stands still at the smallest.
+    script = {"rules": [{"x": "2x64x8x8", "fault": "hang"}]}
+    command = [nullgpu.launcher, nullgpu.build.analyze, inputs]
+    variables = nullgpu.environment(script, env=env)
+    env["NULLGPU_COUNTS"].touch()
+    with subprocess.Popen(command, cwd=tmp_path, env=variables, stderr=subprocess.PIPE) as run:
+        while "Execute\t" + last[:15] not in env["NULLGPU_COUNTS"].read_text():
+            assert run.poll() is None
+            time.sleep(0.05)
+        run.send_signal(how)
+        assert (b"resumes" in run.communicate()[1]) == (how == signal.SIGINT)
+    assert run.returncode == -how
+
+    resumed = analyze(nullgpu, inputs, env={"XDG_CACHE_HOME": tmp_path / "cache"})
+    assert all(each["best"]["verified"] for each in problems_of(resumed))
+    specs = {each["spec"] for each in problems_of(resumed)} & set(resumed.tallies.choices)
+    assert [spec.split()[1] for spec in specs] == [last.split()[1]] != [first.split()[1]]
+    assert not list(tmp_path.glob("cache/cudnntrace/unfinished/*"))
+
+
+def test_an_unwritable_results_folder_costs_one_warning(nullgpu):
+    done = analyze(nullgpu, "--conv", SMALL, "--results", "/proc/none")
+    assert done.stderr.count("results are not being saved") == 1
+    assert problem_of(done)["best"]
+
+
+def test_the_sample_of_format_1_opens_whole(nullgpu, repo, tmp_path):
+    done = analyze(nullgpu, shutil.copytree(repo / SAMPLE, tmp_path / "old"), gpu=False)
+    expected = json.loads((repo / f"{SAMPLE}.json").read_text())
+    found = problem_of(done)
+    assert {key: found[key] for key in expected if key != "candidates"} == {
+        key: expected[key] for key in expected if key != "candidates"
+    }
+    assert {each["id"]: each["time_us"] for each in found["candidates"]} == expected["candidates"]
+
+
+def test_a_newer_format_is_named_and_left_out(nullgpu, repo, tmp_path):
+    folder = shutil.copytree(repo / SAMPLE, tmp_path / "new")
+    (path,) = folder.glob("*.results")
+    path.write_bytes(path.read_bytes().replace(b"\x10\x01", b"\x10\x63", 1))
+    done = analyze(nullgpu, folder, gpu=False)
+    assert "format 99" in done.stderr
+    assert done.json()["level"] != "measured"
+
+
+def test_protoc_knows_every_field(nullgpu, study, repo):
+    pin = f"{SMALL} -> eng0{{}}"
+    analyze(nullgpu, study, "--budget", 600, "--workspace-limit", "1G", "--pin", pin)
+    (path,) = study.glob("*.results")
+    command = ["protoc", "--decode=cudnntrace.results.Results", "proto/results.proto"]
+    text = subprocess.check_output(command, cwd=repo, input=path.read_bytes()).decode()
+    assert all(field in text for field in ("budget_seconds: 600", "pin {", "lane {", "check {"))
+    assert not [line for line in text.splitlines() if line.strip()[0].isdigit()]
