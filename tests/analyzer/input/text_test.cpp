@@ -73,10 +73,13 @@ std::string commas(const Dims& dims) {
   return text;
 }
 
+bool is_nhwc(const Tensor& tensor) {
+  return tensor.strides != packed_strides(tensor.dims, Layout::kNchw);
+}
+
 Lines one_line_call(const Site& site) {
   const Problem& problem = site.problem;
-  const bool nhwc = problem.w.strides != packed_strides(problem.w.dims, Layout::kNchw) ||
-                    layout_of(problem) == Layout::kNhwc;
+  const bool nhwc = is_nhwc(problem.x) || is_nhwc(problem.w) || is_nhwc(problem.y);
   const auto written = [&](Dims dims) {
     if (nhwc) std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
     return commas(dims);
@@ -107,7 +110,7 @@ Lines logged_call(const Site& site) {
     add_named("dataType", tensor.type);
     add("dimA", "[" + commas(tensor.dims) + "]");
     if (name != 'w') add("strideA", "[" + commas(tensor.strides) + "]");
-    if (name == 'w') add_named("format", tensor.strides != packed_strides(tensor.dims, {}));
+    if (name == 'w') add_named("format", is_nhwc(tensor));
     lines.push_back(
         fmt::format("i!     {}Data: location=dev; addr={:#x};", name, any_number(1, 999) << 8));
   };
