@@ -1,0 +1,32 @@
+// Where copies of cuDNN lie on this machine. Nothing here loads one.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cudnntrace::device {
+
+constexpr const char* kNotOnThisMachine = "it is not on this machine";
+
+// Why a library that an input names must not be loaded unasked, or nothing if it may be.
+std::optional<std::string> distrust_of(const std::string& path,
+                                       const std::vector<std::string>& input_folders);
+
+// The copies in the usual places, the likeliest first, each once, and none inside `input_folders`.
+std::vector<std::string> installed_cudnns(const std::vector<std::string>& input_folders);
+
+// The library that the user means by a file, by its folder, or by a prefix or Python environment
+// that holds it. Throws UserError.
+std::string named_cudnn(const std::string& name);
+
+// The main library beside one of cuDNN's sub-libraries; any other path as it is.
+std::string main_library_of(const std::string& path);
+
+// The sub-libraries beside a main library, each after those that it needs.
+std::vector<std::string> sub_libraries_of(const std::string& path);
+
+// Where pip put the cuBLAS and NVRTC that go with a wheel's cuDNN. Empty for other copies.
+std::vector<std::string> dependency_folders(const std::string& path);
+
+}  // namespace cudnntrace::device

@@ -1,0 +1,114 @@
+// What the analyzer and a worker process say to each other. Both are the same program, so nothing
+// here needs a version.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/device/device.h"
+
+namespace cudnntrace::device {
+
+constexpr std::string_view kWorkerFlag = "--device-worker";
+// The file descriptors that a worker starts with.
+constexpr int kWorkerSocket = 3;
+constexpr int kWorkerProgress = 4;
+
+enum class Task : int32_t {
+  kFindGpus,
+  kReadVersion,
+  kOpen,
+  kList,
+  kPlan,
+  kTime,
+  kCheck,  // Of the first choice; the second is the trusted one.
+  kCountOtherUsers,
+};
+
+// What a worker works with: a cuDNN, and a GPU or the description of one.
+struct Setup {
+  std::string cudnn_path;
+  std::optional<int> ordinal;
+  std::string device_json;
+  DeviceInfo described;  // What `device_json` says.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.cudnn_path);
+    visit(2, self.ordinal);
+    visit(3, self.device_json);
+    visit(4, self.described);
+  }
+};
+
+struct Request {
+  Task task = Task::kFindGpus;
+  std::optional<Setup> setup;
+  std::optional<Problem> problem;  // Only where it is not that of the last request.
+  std::vector<Choice> choices;
+  int rounds = 0;
+  Cache cache = Cache::kCold;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.task);
+    visit(2, self.setup);
+    visit(3, self.problem);
+    visit(4, self.choices);
+    visit(5, self.rounds);
+    visit(6, self.cache);
+  }
+};
+
+struct Reply {
+  Outcome outcome;  // Of the request as a whole. The rest is set only if it is ok.
+  DeviceInfo info;
+  std::vector<DeviceInfo> gpus;
+  Listing listing;
+  std::vector<Plan> plans;
+  std::vector<Samples> samples;
+  std::optional<int> other_users;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, self.outcome);
+    visit(2, self.info);
+    visit(3, self.gpus);
+    visit(4, self.listing);
+    visit(5, self.plans);
+    visit(6, self.samples);
+    visit(7, self.other_users);
+  }
+};
+
+// Shared memory in which a worker says what it is doing, so that the analyzer can tell a hang from
+// long work, and knows whom to blame for a death, with no message for each choice.
+struct Progress {
+  static constexpr int64_t kNoChoice = -1;
+
+  std::atomic<uint64_t> steps;
+  std::atomic<int64_t> choice;  // Its index in the request.
+  std::atomic<bool> executing;
+  char fault[256];  // Why the worker gave up its CUDA context and ended.
+
+  void prepare(int64_t index) { enter(index, false); }
+  void execute(int64_t index) { enter(index, true); }
+
+ private:
+  void enter(int64_t index, bool on_device) {
+    choice = index;
+    executing = on_device;
+    ++steps;
+  }
+};
+
+// Null on failure.
+Progress* map_progress(int descriptor);
+
+// These wait, and give false or nothing once the other side is gone.
+bool send(int socket, const Request& request);
+bool send(int socket, const Reply& reply);
+std::optional<Request> receive_request(int socket);
+std::optional<Reply> receive_reply(int socket);
+
+}  // namespace cudnntrace::device

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "analyzer/device/outcomes.h"
+
+namespace cudnntrace::device {
+
+// Becomes the outcome of the choice or the request under way.
+struct Failure : std::runtime_error {
+  Failure(Status why, const std::string& reason) : std::runtime_error(reason), status(why) {}
+  explicit Failure(const Outcome& outcome) : Failure(outcome.status, outcome.reason) {}
+  Outcome outcome() const { return {status, what()}; }
+
+  Status status;
+};
+
+// The CUDA context is of no more use, so the worker ends.
+struct Fault : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace cudnntrace::device

@@ -1,0 +1,36 @@
+// The tensors that a problem needs buffers for. Nothing here calls cuDNN.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proto/problem.h"
+
+namespace cudnntrace::device {
+
+struct Operand {
+  int64_t id = 0;
+  Tensor tensor;
+  bool output = false;
+  bool by_value = false;  // A scalar in host memory.
+  bool positive = false;  // A variance or the like.
+};
+
+// The ids of a convolution's operands. A bias gradient reads kX and writes kY.
+enum OperandId : int64_t { kX = 'x', kW = 'w', kY = 'y', kAddend = 'z', kBias = 'b' };
+
+// One of the legacy API's types that pack several channels into a word.
+bool is_vector_type(DataType type);
+
+// A plain convolution as the graph API's descriptors: the inverse of problem_of_graph().
+std::vector<Descriptor> convolution_descriptors(const Problem& problem);
+
+// Throws Failure where the problem is not known well enough to be replayed, or where random data
+// would send a kernel out of bounds or change the work that it does.
+std::vector<Operand> operands_of(const Problem& problem);
+
+// The tensors of a serialized plan, and what its operations do with them, as far as operands_of()
+// asks. They would not rebuild the graph. Throws Failure.
+std::vector<Descriptor> sketch_of_plan(const std::string& plan_json);
+
+}  // namespace cudnntrace::device

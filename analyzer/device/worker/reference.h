@@ -1,0 +1,41 @@
+// What a right answer looks like: which elements to look at, their values in double precision, and
+// how far an honest kernel may stray from them. Nothing here calls cuDNN or CUDA.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "analyzer/device/outcomes.h"
+#include "analyzer/device/worker/values.h"
+
+namespace cudnntrace::device {
+
+// The first element, the last, and others at random, many of them on edges, where kernels fail.
+std::vector<Dims> sample_indices(const Tensor& tensor, size_t count);
+// In elements.
+int64_t offset_of(const Tensor& tensor, const Dims& index);
+// Offsets of a few places between the rows of a tensor that is not packed.
+std::vector<int64_t> gap_offsets(const Tensor& tensor);
+
+struct Expectation {
+  size_t operand = 0;
+  Dims index;
+  double value = 0;
+};
+
+struct Reference {
+  std::vector<Expectation> elements;
+  double typical_size = 0;  // Of an element, had its terms not happened to cancel.
+};
+
+// Nothing for a general graph, for types and layouts that the host does not read, and where one
+// element alone would take too long.
+std::optional<Reference> compute_reference(const Problem& problem,
+                                           const std::vector<Operand>& operands,
+                                           const std::vector<Pattern>& patterns);
+
+// The error that is allowed, as a share of the typical size. From 1 on it tells nothing.
+double tolerance_of(const Problem& problem, const std::vector<Operand>& operands,
+                    const Notes& notes);
+
+}  // namespace cudnntrace::device

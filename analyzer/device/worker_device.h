@@ -1,0 +1,44 @@
+// A device that is a worker process, started again whenever a choice ends it.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "analyzer/device/worker_process.h"
+
+namespace cudnntrace::device {
+
+class WorkerDevice : public Device {
+ public:
+  WorkerDevice(Setup setup, double hang_seconds);
+
+  // Loads cuDNN and takes the GPU. Nothing else may be called unless this is ok.
+  Outcome open();
+
+  const DeviceInfo& info() const override { return info_; }
+  Listing list(const Problem& problem) override;
+  std::vector<Plan> plan(const Problem& problem, const std::vector<Choice>& choices) override;
+  std::vector<Samples> time(const Problem& problem, const std::vector<Choice>& choices, int rounds,
+                            Cache cache) override;
+  Outcome check(const Problem& problem, const Choice& choice, const Choice& trusted) override;
+  std::optional<int> other_users() override;
+
+ private:
+  void select(const Problem& problem);
+  void reopen();
+  std::variant<Reply, Death> ask(Request request);
+  // One answer a choice, however many of them end the worker.
+  template <class Answer>
+  std::vector<Answer> ask_of_each(Request request, const std::vector<Choice>& choices,
+                                  std::vector<Answer> Reply::* answers);
+
+  Setup setup_;
+  double hang_seconds_;
+  DeviceInfo info_;
+  std::unique_ptr<WorkerProcess> process_;
+  std::optional<Problem> problem_;
+  bool worker_has_problem_ = false;
+  std::map<Choice, Outcome> culprits_;  // The problem's choices that ended a worker.
+};
+
+}  // namespace cudnntrace::device

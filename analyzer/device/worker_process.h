@@ -1,0 +1,48 @@
+// One worker process, seen from the analyzer.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "analyzer/device/protocol.h"
+
+namespace cudnntrace::device {
+
+struct Death {
+  Outcome outcome;
+  int64_t choice = Progress::kNoChoice;
+  bool killed_from_outside = false;  // Then the choice may be innocent.
+};
+
+// `inherited` (NAME=VALUE) without what would trace, log or serialize a worker's calls.
+std::vector<std::string> worker_environment(const std::vector<std::string>& inherited,
+                                            const Setup& setup);
+
+class WorkerProcess {
+ public:
+  // Starts the process and asks it nothing yet. Throws UserError.
+  explicit WorkerProcess(const Setup& setup);
+  ~WorkerProcess();
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+
+  // A worker that spends over `hang_seconds` in one execution is killed. After a death there is
+  // nobody left to ask.
+  std::variant<Reply, Death> ask(const Request& request, double hang_seconds);
+  // For a request that runs no choice: a death becomes the reply's outcome.
+  Reply ask(const Request& request);
+
+ private:
+  // The limit that the worker passed, or nothing once it has answered or ended.
+  std::optional<double> wait_for_answer(double hang_seconds) const;
+  int stop();
+
+  pid_t pid_ = 0;
+  int socket_ = -1;
+  Progress* progress_ = nullptr;
+};
+
+}  // namespace cudnntrace::device
