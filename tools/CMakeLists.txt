@@ -1,1 +1,2 @@
+add_subdirectory(cudnn-trace)
 add_subdirectory(examples)

@@ -1,0 +1,105 @@
+#include "tools/cudnn-trace/files.h"
+
+#include <fmt/core.h>
+
+#include <cctype>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+
+#include "proto/printable.h"
+
+namespace cudnntrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxNameBytes = 100;
+
+[[noreturn]] void fail(const char* action, const std::string& path, int error = errno) {
+  throw std::runtime_error(fmt::format("cannot {} {}: {}", action, path, std::strerror(error)));
+}
+
+void put(const std::string& path, std::string_view text, const char* mode) {
+  std::FILE* const file = path == "-" ? stdout : std::fopen(path.c_str(), mode);
+  if (file == nullptr) fail("write", path);
+  const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
+  if ((file == stdout ? std::fflush(file) : std::fclose(file)) != 0 || !written)
+    fail("write", path);
+}
+
+}  // namespace
+
+void say(std::string_view message) {
+  std::fputs(("cudnn-trace: " + printable(message) + "\n").c_str(), stderr);
+}
+
+std::string read_file(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"),
+                                                             std::fclose);
+  if (!file) fail("read", path);
+  std::string text;
+  char block[1 << 16];
+  while (const size_t size = std::fread(block, 1, sizeof block, file.get()))
+    text.append(block, size);
+  if (std::ferror(file.get()) != 0) fail("read", path);
+  return text;
+}
+
+void write_file(const std::string& path, std::string_view text) { put(path, text, "we"); }
+void append_to_file(const std::string& path, std::string_view text) { put(path, text, "ae"); }
+
+void check_writable(const std::string& path) {
+  const bool is_new = path != "-" && !exists(path);
+  append_to_file(path, "");
+  if (is_new) std::remove(path.c_str());
+}
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::string absolute(const std::string& path) { return fs::absolute(path); }
+std::string working_folder() { return fs::current_path(); }
+
+bool make_folder(const std::string& path) {
+  std::error_code error;
+  const bool is_new = fs::create_directories(path, error);
+  if (error) fail("make the folder", path, error.value());
+  return is_new;
+}
+
+void move_folder(const std::string& from, const std::string& to) {
+  make_folder(fs::path(to).parent_path());
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail("make the folder", to);
+}
+
+void remove_all(const std::string& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (error) fail("remove", path, error.value());
+}
+
+std::string file_name_from(std::string_view text) {
+  std::string name(text.substr(0, kMaxNameBytes));
+  for (char& letter : name) {
+    const bool is_inner = &letter != name.data();  // Not hidden, and not like an option.
+    const bool is_sign = is_inner && std::string_view("-+=,.").find(letter) != std::string::npos;
+    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && !is_sign) letter = '_';
+  }
+  return name;
+}
+
+ScratchFolder::ScratchFolder()
+    : path_(fs::absolute(fs::temp_directory_path()) / "cudnn-trace.XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) fail("make the folder", path_);
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,134 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "proto/text.h"
+#include "proto/version.h"
+#include "tools/cudnn-trace/commands.h"
+#include "tools/cudnn-trace/files.h"
+#include "tools/cudnn-trace/preload.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr int kBadUsage = 2;
+constexpr int kMaxRuns = 100000;
+
+constexpr char kExamples[] = R"(Examples:
+  cudnn-trace run --name resnet50 -- python train.py
+  cudnn-trace time -n 5 --tuning r50.tuning --metric 'ms=step time: ([0-9.]+)' -- python train.py
+  cudnn-trace study -L model=vgg16,resnet50 -L batch=1,2 -- python train.py {model} {batch})";
+
+// CLI11 would read 010 as octal.
+void add_count(CLI::App& app, const std::string& name, const std::string& help, int& count,
+               int least) {
+  const auto read = [name, &count, least](const std::string& text) {
+    count = to_number<int>(trim(text)).value_or(-1);
+    if (count < least || count > kMaxRuns) {
+      throw std::runtime_error(name + ": '" + text + "' is not a whole number from " +
+                               std::to_string(least) + " to " + std::to_string(kMaxRuns));
+    }
+  };
+  app.add_option_function<std::string>(name, read, help)->type_name("N");
+}
+
+void add_subcommands(CLI::App& app, Request& request) {
+  CLI::App& run = *app.add_subcommand("run", "Trace a command into a new folder");
+  CLI::App& time = *app.add_subcommand("time", "Time a command, plain or against a tuning file");
+  CLI::App& study = *app.add_subcommand("study", "Trace every combination of some parameters");
+
+  run.add_option("--name", request.name, "Of the model and the folder [the script's]")
+      ->type_name("NAME");
+  run.add_option("--tuning", request.tuning_file, "Apply this tuning file")->type_name("FILE");
+
+  add_count(time, "-n", "How many runs [3]", request.runs, 1);
+  add_count(time, "--warmup", "Runs before those, which do not count [0]", request.warmup_runs, 0);
+  time.add_option("--tuning", request.tuning_file, "Alternate plain runs and runs with this file")
+      ->type_name("FILE");
+  time.add_option("-s,--summary", request.summary_file, "Write YAML to this file, or -")
+      ->type_name("FILE");
+
+  study
+      .add_option("-L,--list", request.parameters,
+                  "A parameter; {NAME} in the command is its value")
+      ->type_name("NAME=VALUE,...")
+      ->allow_extra_args(false)
+      ->required();
+  study.add_option("--name", request.name, "Of the study's folder [made from the command]")
+      ->type_name("NAME");
+  study.add_option("--csv", request.csv_file, "The table, or - [study.csv in the study's folder]")
+      ->type_name("FILE");
+  study.add_flag("--retry-failed", request.retry_failed, "Run again the cells that failed before");
+
+  for (CLI::App* command : {&time, &study}) {
+    command
+        ->add_option("--metric", request.metrics, "The first group of the last match in the output")
+        ->type_name("NAME=REGEX")
+        ->allow_extra_args(false);
+  }
+  for (CLI::App* command : {&run, &study}) {
+    command
+        ->add_option("--dir", request.traces_folder,
+                     "Where its folder goes [CUDNNTRACE_DIR, or traces]")
+        ->type_name("FOLDER");
+  }
+  for (CLI::App* command : {&run, &time, &study})
+    command->footer("The command comes last, after --.");
+}
+
+void print_shim() {
+  const std::string shim = find_shim();
+  write_file("-", shim + "\n");
+  if (!can_be_preloaded(shim)) {
+    say("LD_PRELOAD cannot hold a space or a colon; use cudnn-trace run, or a link to this file");
+  }
+}
+
+Ending dispatch(int argc, char** argv) {
+  Request request{.traces_folder = variable("CUDNNTRACE_DIR")};
+  // CLI11 never sees the command, so that it cannot take any of it for its own.
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  if (dashes != argv + argc) request.command.assign(dashes + 1, argv + argc);
+
+  CLI::App app("Runs a program under the cuDNN tracer, times it, or studies it.", "cudnn-trace");
+  app.set_version_flag("--version", std::string("cudnn-trace ") + product_version());
+  bool wants_shim = false;
+  app.add_flag("--print-shim", wants_shim, "Print the path to preload");
+  add_subcommands(app, request);
+  app.require_subcommand(0, 1)->footer(kExamples);
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::Success& success) {
+    return {app.exit(success)};
+  } catch (const CLI::ExtrasError&) {
+    throw std::runtime_error("'" + app.remaining(true).front() +
+                             "' is not known here; the command comes after --. See --help");
+  }
+  if (wants_shim) {
+    print_shim();
+    return {};
+  }
+  if (app.get_subcommands().empty()) throw std::runtime_error("say run, time or study; see --help");
+  if (request.command.empty()) throw std::runtime_error("give the command to run, after --");
+  if (request.traces_folder.empty()) request.traces_folder = "traces";
+  while (request.traces_folder.ends_with('/')) request.traces_folder.pop_back();
+  if (!request.tuning_file.empty()) check_tuning_file(request.tuning_file);
+
+  if (app.got_subcommand("run")) return run_command(request);
+  return app.got_subcommand("time") ? time_command(request) : study_command(request);
+}
+
+}  // namespace
+}  // namespace cudnntrace
+
+int main(int argc, char** argv) {
+  using namespace cudnntrace;
+  try {
+    end_like(dispatch(argc, argv));
+  } catch (const StartError& error) {
+    say(error.what());
+    return error.status;
+  } catch (const std::exception& error) {
+    say(error.what());
+    return kBadUsage;
+  }
+}

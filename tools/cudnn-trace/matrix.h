@@ -1,0 +1,25 @@
+// A study's parameters, and their combinations.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/cudnn-trace/process.h"
+
+namespace cudnntrace {
+
+struct Cell {
+  std::vector<std::string> values;  // One a parameter.
+  std::string model;                // NAME=VALUE,NAME=VALUE
+  Command command;
+};
+
+struct Matrix {
+  std::vector<std::string> parameters;
+  std::vector<Cell> cells;  // The last parameter changes fastest.
+};
+
+// From each NAME=VALUE,VALUE... and a command with {NAME} in it. Throws std::runtime_error.
+Matrix make_matrix(const std::vector<std::string>& lists, const Command& command);
+
+}  // namespace cudnntrace

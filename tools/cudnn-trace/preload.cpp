@@ -1,0 +1,82 @@
+#include "tools/cudnn-trace/preload.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "proto/text.h"
+#include "proto/tuning_file.h"
+#include "tools/cudnn-trace/files.h"
+
+namespace cudnntrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kShimName[] = "libcudnntrace.so";
+
+// The others stay in front: a sanitizer's runtime has to be first. Another copy of the shim goes,
+// or both would record.
+std::string preload_with(const std::string& shim) {
+  const std::string before = variable("LD_PRELOAD");
+  std::string list;
+  for (const std::string_view library : split(before, " :")) {
+    if (fs::path(library).filename() != kShimName) list += std::string(library) + ":";
+  }
+  return list + shim;
+}
+
+}  // namespace
+
+std::string find_shim() {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  const std::string shim = prefix / "lib" / kShimName;
+  if (!exists(shim)) throw std::runtime_error(shim + " is missing; build or install it again");
+  return shim;
+}
+
+bool can_be_preloaded(const std::string& path) {
+  return path.find_first_of(" :") == std::string::npos;
+}
+
+Variables shim_variables(const ShimSettings& settings) {
+  const std::string shim = find_shim();
+  Variables variables{{"LD_PRELOAD", preload_with(can_be_preloaded(shim) ? shim : kShimName)}};
+  if (!can_be_preloaded(shim)) {
+    const std::string folder = fs::path(shim).parent_path();
+    if (folder.find_first_of(":;") != std::string::npos) {
+      throw std::runtime_error("the loader cannot use " + folder +
+                               "; install to a path with no : or ;");
+    }
+    const std::string before = variable("LD_LIBRARY_PATH");
+    variables["LD_LIBRARY_PATH"] = before.empty() ? folder : before + ":" + folder;
+  }
+  // Absolute, since the command may change its folder.
+  variables["CUDNNTRACE_NOTES"] = absolute(settings.notes_file);
+  if (settings.traces_folder.empty()) {
+    variables["CUDNNTRACE_RECORD"] = "0";
+  } else {
+    variables["CUDNNTRACE_RECORD"] = std::nullopt;
+    variables["CUDNNTRACE_DIR"] = absolute(settings.traces_folder);
+  }
+  if (!settings.model.empty()) variables["CUDNNTRACE_MODEL"] = settings.model;
+  if (!settings.tuning_file.empty())
+    variables["CUDNNTRACE_TUNING"] = absolute(settings.tuning_file);
+  return variables;
+}
+
+void check_tuning_file(const std::string& path) {
+  if (exists(path) && (!fs::is_regular_file(path) || fs::file_size(path) > kMaxTuningFileBytes)) {
+    throw std::runtime_error(path + " is not a tuning file");
+  }
+  try {
+    const TuningFile file = parse_tuning_file(read_file(path));
+    if (file.bad_lines.empty()) return;
+    const BadTuningLine& bad = file.bad_lines.front();
+    throw NotationError(fmt::format("line {}: {}", bad.line, bad.cause));
+  } catch (const NotationError& error) {
+    throw std::runtime_error(path + ": " + error.what());
+  }
+}
+
+}  // namespace cudnntrace

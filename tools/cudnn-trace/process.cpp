@@ -1,0 +1,155 @@
+#include "tools/cudnn-trace/process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstring>
+
+#include "proto/printable.h"
+
+namespace cudnntrace {
+namespace {
+
+constexpr int kSignalBase = 128;
+
+// Holds back the signals that a job's owner or scheduler sends, to be taken one by one.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&held_);
+    for (const int number :
+         {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
+      struct sigaction action{};
+      sigaction(number, nullptr, &action);
+      if (action.sa_handler != SIG_IGN) sigaddset(&held_, number);  // As under nohup.
+    }
+    sigprocmask(SIG_BLOCK, &held_, &before_);
+  }
+  ~HeldSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+  siginfo_t next() const {
+    siginfo_t info{};
+    while (sigwaitinfo(&held_, &info) < 0) continue;
+    return info;
+  }
+  const sigset_t& mask_before() const { return before_; }
+
+ private:
+  sigset_t held_{};
+  sigset_t before_{};
+};
+
+std::vector<std::string> environment_with(const Variables& variables) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!variables.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : variables) {
+    if (value) entries.push_back(name + "=" + *value);
+  }
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t start(Command command, std::vector<std::string> environment, const std::string& output_file,
+            const sigset_t& mask) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (!output_file.empty()) {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output_file.c_str(),
+                                     O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &mask);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  pid_t process = 0;
+  const int error = posix_spawnp(&process, command.front().c_str(), &actions, &attributes,
+                                 pointers_to(command).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw StartError(command.front(), error);
+  return process;
+}
+
+Ending by_signal(int number) { return {.status = kSignalBase + number, .signal = number}; }
+
+std::string advice_on(const std::string& program, int error) {
+  if (error == ENOEXEC) return "; a script needs a #! line";
+  if (error != ENOENT || program.find_first_of(" =") == std::string::npos) return "";
+  return "; no shell reads the command, so give each word apart, and variables through env";
+}
+
+}  // namespace
+
+StartError::StartError(const std::string& program, int error)
+    : std::runtime_error(fmt::format("cannot run {}: {}{}", shell_quoted(program),
+                                     std::strerror(error), advice_on(program, error))),
+      status(error == ENOENT ? 127 : 126) {}
+
+Finished run_process(const Command& command, const Variables& variables,
+                     const std::string& output_file) {
+  const HeldSignals signals;
+  const auto started = std::chrono::steady_clock::now();
+  const pid_t process =
+      start(command, environment_with(variables), output_file, signals.mask_before());
+  Finished finished;
+  int status = 0;
+  while (waitpid(process, &status, WNOHANG) == 0) {
+    const siginfo_t info = signals.next();
+    const int number = info.si_signo;
+    if (number == SIGCHLD) continue;
+    const bool is_key = number == SIGINT || number == SIGQUIT;
+    // The terminal has sent a key's signal to the command too, and a second Ctrl-C often aborts
+    // the saving that the first began.
+    if (!is_key || info.si_code != SI_KERNEL) kill(process, number);
+    if (is_key || number == SIGTERM || number == SIGHUP) finished.interruption = by_signal(number);
+  }
+  finished.seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  finished.ending = WIFSIGNALED(status) ? by_signal(WTERMSIG(status)) : Ending{WEXITSTATUS(status)};
+  return finished;
+}
+
+void end_like(Ending ending) {
+  std::fflush(nullptr);
+  if (ending.signal != 0) {
+    prctl(PR_SET_DUMPABLE, 0);  // Our core file would replace the command's.
+    signal(ending.signal, SIG_DFL);
+    raise(ending.signal);
+  }
+  std::exit(ending.status);
+}
+
+std::string describe(Ending ending) {
+  if (ending.signal == 0) return fmt::format("exit status {}", ending.status);
+  return fmt::format("signal {} ({})", ending.signal, strsignal(ending.signal));
+}
+
+std::string one_line(const Command& command) {
+  std::string line;
+  for (const std::string& word : command) line += (line.empty() ? "" : " ") + shell_quoted(word);
+  return line;
+}
+
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace cudnntrace

@@ -1,0 +1,47 @@
+// The YAML files that cudnn-trace writes. docs/studies.md describes them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/cudnn-trace/hardware.h"
+#include "tools/cudnn-trace/process.h"
+#include "tools/cudnn-trace/statistics.h"
+
+namespace cudnntrace {
+
+// What ran, where, and how it ended.
+struct RunRecord {
+  std::string model;
+  std::string command;
+  std::string directory;
+  std::string tuning_file;
+  std::string started;
+  Hardware hardware;
+  std::optional<Ending> ending;  // Nothing while it runs.
+  double seconds = 0;
+};
+
+// Of a command that starts now.
+RunRecord begin_record(const Command& command, const std::string& model, const Hardware& hardware);
+
+void write_run_record(const std::string& folder, const RunRecord& record);
+// Nothing if the folder has none. Throws std::runtime_error if it is damaged or of a newer format.
+std::optional<RunRecord> read_run_record(const std::string& folder);
+
+// One quantity over the runs of `time`.
+struct TimedQuantity {
+  std::string name;
+  Summary plain;
+  std::optional<Summary> tuned;
+  std::string ratio_name;
+  std::optional<Ratio> ratio;
+};
+
+std::string timing_yaml(const std::vector<TimedQuantity>& quantities);
+
+// The present, in local time, in strftime's format.
+std::string timestamp(const char* format);
+
+}  // namespace cudnntrace
