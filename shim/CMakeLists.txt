@@ -1,0 +1,11 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(cudnntrace SHARED ${sources})
+target_link_libraries(cudnntrace PRIVATE proto ${CMAKE_DL_LIBS} Threads::Threads)
+# A preloaded library may use the fastest kind of thread-local storage.
+target_compile_options(cudnntrace PRIVATE -Wno-deprecated-declarations -ftls-model=initial-exec)
+# The host brings its own C++ library, or none, so ours is linked in and hidden.
+target_link_options(cudnntrace PRIVATE -static-libstdc++ -static-libgcc
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:--as-needed,--gc-sections,-z,defs,-z,now,-z,nodelete)
+set_target_properties(cudnntrace PROPERTIES CXX_VISIBILITY_PRESET hidden
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,32 @@
+// Works out from a trace which entries of the tuning file were applied.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "analyzer/input/trials.h"
+#include "proto/trace.h"
+
+namespace cudnntrace {
+
+// The shim only offers a choice. It counts as applied unless the program then ran another.
+class TraceTuning {
+ public:
+  void add(trace::TuningOutcome outcome);
+  void add(uint32_t number, const trace::Site& site);
+
+  // After the last call has been passed on.
+  void report(const TrialFinder& trials, Sink& sink) const;
+
+ private:
+  struct Run {
+    uint32_t site;
+    Choice choice;
+    bool is_tuned;
+  };
+
+  std::map<int32_t, trace::TuningOutcome> outcomes_;  // Both by line.
+  std::map<int32_t, std::vector<Run>> runs_;
+};
+
+}  // namespace cudnntrace

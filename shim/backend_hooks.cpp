@@ -1,0 +1,255 @@
+#include "shim/backend_hooks.h"
+
+#include <cstring>
+#include <span>
+
+#include "shim/descriptors.h"
+#include "shim/engine_configs.h"
+#include "shim/guest.h"
+#include "shim/handles.h"
+#include "shim/own_descriptor.h"
+#include "shim/shortlist.h"
+
+namespace cudnntrace::shim {
+namespace {
+
+constexpr size_t kMaxPlanJsonBytes = size_t{32} << 20;
+
+// Programs make and destroy a variant pack for each call, so packs stay out of the shared table.
+constinit thread_local cudnnBackendDescriptor_t newest_pack = nullptr;
+constinit thread_local cudnnBackendDescriptor_t last_calls_pack = nullptr;
+
+bool is_pack_attribute(cudnnBackendAttributeName_t name) {
+  return name / 100 == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS / 100;
+}
+
+bool comes_from_a_graph(cudnnBackendDescriptorType_t type) {
+  return type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR || type == CUDNN_BACKEND_ENGINE_DESCRIPTOR ||
+         type == CUDNN_BACKEND_ENGINECFG_DESCRIPTOR ||
+         type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
+}
+
+// The reader makes a problem of the JSON, which takes a parser that the shim has no room for.
+std::shared_ptr<const Subject> subject_of_json(const char* text, size_t capacity) {
+  const size_t size = strnlen(text, capacity);
+  Graph graph{.operations = {"unknown"}};
+  if (size <= kMaxPlanJsonBytes) graph.plan_json.assign(text, size);
+  return std::make_shared<Subject>(Problem{.op = Op::kGraph, .graph = std::move(graph)});
+}
+
+void inherit(Lineage& heir, const Lineage& from) {
+  if (from.subject) heir.subject = from.subject;
+  if (from.graph.raw) heir.graph = from.graph;
+  if (!heir.handle) heir.handle = from.handle;
+  if (!heir.device) heir.device = from.device;
+  if (!heir.device_description.raw) heir.device_description = from.device_description;
+}
+
+void link(const Cudnn& cudnn, Node& node, cudnnBackendDescriptor_t raw_part) {
+  const std::shared_ptr<Node> part = find_node(raw_part);
+  if (!part) return;
+  inherit(node.lineage, part->lineage);
+  if (part->type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) {
+    node.lineage.device_description = {raw_part, part};
+    if (!node.lineage.handle) node.lineage.device = &described_device(cudnn, raw_part);
+  } else if (part->type == CUDNN_BACKEND_ENGINECFG_DESCRIPTOR && cudnn.is_recorded) {
+    node.choice = choice_of_config(cudnn, raw_part);
+  }
+}
+
+void observe_setting(const Cudnn& cudnn, Node& node, cudnnBackendAttributeName_t name,
+                     cudnnBackendAttributeType_t type, int64_t count, const void* elements) {
+  if (type == CUDNN_TYPE_HANDLE) {
+    node.lineage.handle = *static_cast<const cudnnHandle_t*>(elements);
+    node.lineage.device = &device_of(cudnn, node.lineage.handle);
+  } else if (!comes_from_a_graph(node.type)) {
+    keep_setting(node, name, type, count, elements);
+  } else if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    link(cudnn, node, *static_cast<const cudnnBackendDescriptor_t*>(elements));
+  } else if (name == CUDNN_ATTR_ENGINEHEUR_MODE) {
+    node.mode = *static_cast<const cudnnBackendHeurMode_t*>(elements);
+  } else if (name == CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION && cudnn.is_recorded) {
+    node.lineage.subject = subject_of_json(static_cast<const char*>(elements), count);
+  }
+}
+
+// What the program reads out of a descriptor has that descriptor's graph.
+void hand_down(const Node& from, std::span<const cudnnBackendDescriptor_t> filled) {
+  for (cudnnBackendDescriptor_t raw : filled) {
+    const std::shared_ptr<Node> heir = find_node(raw);
+    if (!heir || heir.get() == &from) continue;
+    heir->lineage = from.lineage;
+    if (heir->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) heir->lineage.graph = {raw, heir};
+  }
+}
+
+void finish_plan(const Cudnn& cudnn, Node& node, cudnnBackendDescriptor_t raw) {
+  if (node.plan) return;
+  node.plan.reset(new Plan{
+      node.lineage.subject, node.choice ? node.choice : choice_of_plan(cudnn, raw),
+      get_one<int64_t>(cudnn, raw, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64)});
+}
+
+void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool succeeded,
+                        int64_t start, int64_t end) {
+  const std::shared_ptr<Node> node = find_node(raw);
+  if (!node) return;
+  Lineage& lineage = node->lineage;
+  if (node->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && succeeded && !lineage.subject) {
+    lineage.subject = std::make_shared<Subject>(problem_of_node(*node));
+    lineage.graph = {raw, node};
+    node->settings = {};
+  }
+  if (!lineage.subject || !comes_from_a_graph(node->type)) return;
+  if (!lineage.device) lineage.device = &current_device(cudnn);
+  if (node->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR && succeeded) {
+    node->unrecorded_ns = end - start;
+    node->shortlist = make_shortlist(cudnn, raw, *node);
+  } else if (node->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && cudnn.is_recorded) {
+    if (succeeded) finish_plan(cudnn, *node, raw);
+    record_preparation(*lineage.subject, *lineage.device,
+                       {.kind = trace::Preparation::Kind::kPlanBuilding, .count = succeeded}, start,
+                       end);
+  }
+}
+
+const PlanSite* site_of(ThreadState& thread, const PlanCall& call) {
+  const PlanSite* cached = thread.plan_sites.find(call);
+  if (cached && cached->plan->is_live.load(std::memory_order_relaxed)) return cached;
+  const std::shared_ptr<Node> node = find_node(call.plan);
+  if (!node || !node->plan) return nullptr;
+  Plan& plan = *node->plan;
+  const uint32_t site =
+      define_site(thread.recorder, *plan.subject, call.occasion, plan.choice, plan.workspace_bytes);
+  plan.site = site;
+  return &thread.plan_sites.store(call, {node->plan, site});
+}
+
+void record_call(const Cudnn& cudnn, cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                 cudnnBackendDescriptor_t pack, cudnnStatus_t status, int64_t start,
+                 bool fills_cuda_graph) {
+  ThreadState& thread = this_thread();
+  PlanCall call{plan, occasion_of(thread, cudnn, handle, status)};
+  call.occasion.captured |= fills_cuda_graph;
+  const PlanSite* found = site_of(thread, call);
+  if (!found) return;
+  thread.recorder.call(found->site, start, pack && pack == last_calls_pack);
+  last_calls_pack = pack;
+}
+
+}  // namespace
+
+cudnnStatus_t on_create_descriptor(const Cudnn&, decltype(&cudnnBackendCreateDescriptor) real,
+                                   cudnnBackendDescriptorType_t type,
+                                   cudnnBackendDescriptor_t* descriptor) {
+  const cudnnStatus_t status = real(type, descriptor);
+  if (status != CUDNN_STATUS_SUCCESS) return status;
+  // Another thread may have destroyed the pack that had this address.
+  if (*descriptor == last_calls_pack) last_calls_pack = nullptr;
+  if (type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR) {
+    newest_pack = *descriptor;
+  } else {
+    newest_pack = nullptr;
+    fenced([&] { add_node(*descriptor, type); });
+  }
+  return status;
+}
+
+cudnnStatus_t on_destroy_descriptor(const Cudnn&, decltype(&cudnnBackendDestroyDescriptor) real,
+                                    cudnnBackendDescriptor_t descriptor) {
+  if (descriptor == last_calls_pack) last_calls_pack = nullptr;
+  if (descriptor == newest_pack) {
+    newest_pack = nullptr;
+    return real(descriptor);
+  }
+  // First, since another thread may be given the address as soon as cuDNN is done with it.
+  fenced([&] {
+    const std::shared_ptr<Node> node = remove_node(descriptor);
+    if (!node || !node->plan) return;
+    node->plan->is_live = false;
+    if (node->plan->site != 0 && has_begun_trace()) {
+      this_thread().recorder.write({.plan_destroyed = node->plan->site});
+    }
+  });
+  return real(descriptor);
+}
+
+cudnnStatus_t on_set_attribute(const Cudnn& cudnn, decltype(&cudnnBackendSetAttribute) real,
+                               cudnnBackendDescriptor_t descriptor,
+                               cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                               int64_t count, const void* elements) {
+  const cudnnStatus_t status = real(descriptor, name, type, count, elements);
+  if (is_pack_attribute(name) || status != CUDNN_STATUS_SUCCESS || !elements || count < 1) {
+    return status;
+  }
+  fenced([&] {
+    const std::shared_ptr<Node> node = find_node(descriptor);
+    if (node) observe_setting(cudnn, *node, name, type, count, elements);
+  });
+  return status;
+}
+
+cudnnStatus_t on_get_attribute(const Cudnn& cudnn, decltype(&cudnnBackendGetAttribute) real,
+                               cudnnBackendDescriptor_t descriptor,
+                               cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                               int64_t capacity, int64_t* count, void* elements) {
+  std::shared_ptr<Node> node;
+  if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) fenced([&] { node = find_node(descriptor); });
+  if (!node || !node->lineage.subject || !comes_from_a_graph(node->type)) {
+    return real(descriptor, name, type, capacity, count, elements);
+  }
+  const std::span slots(static_cast<const cudnnBackendDescriptor_t*>(elements),
+                        elements && capacity > 0 ? capacity : 0);
+  const bool asks_heuristics = name == CUDNN_ATTR_ENGINEHEUR_RESULTS;
+  const int64_t start = now();
+  bool is_answered = false;
+  if (asks_heuristics && node->shortlist && (capacity == 0 ? count != nullptr : !slots.empty())) {
+    fenced([&] { is_answered = answer_with_shortlist(cudnn, descriptor, *node, slots, count); });
+  }
+  const cudnnStatus_t status =
+      is_answered ? CUDNN_STATUS_SUCCESS : real(descriptor, name, type, capacity, count, elements);
+  if (status != CUDNN_STATUS_SUCCESS) return status;
+  const int64_t end = now();
+  fenced([&] {
+    hand_down(*node, count ? slots.first(std::min<size_t>(*count, slots.size())) : slots);
+    if (!asks_heuristics) return;
+    node->unrecorded_ns += end - start;
+    if (slots.empty()) return;
+    record_preparation(*node->lineage.subject, *node->lineage.device,
+                       {.kind = trace::Preparation::Kind::kHeuristics, .count = 1},
+                       end - node->unrecorded_ns.exchange(0), end);
+  });
+  return status;
+}
+
+cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) real,
+                          cudnnBackendDescriptor_t descriptor) {
+  if (descriptor == newest_pack) return real(descriptor);
+  const int64_t start = now();
+  const cudnnStatus_t status = real(descriptor);
+  const int64_t end = now();
+  fenced([&] { observe_finalizing(cudnn, descriptor, status == CUDNN_STATUS_SUCCESS, start, end); });
+  return status;
+}
+
+cudnnStatus_t on_execute(const Cudnn& cudnn, decltype(&cudnnBackendExecute) real,
+                         cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                         cudnnBackendDescriptor_t pack) {
+  if (!is_recording()) return real(handle, plan, pack);
+  const int64_t start = now();
+  const cudnnStatus_t status = real(handle, plan, pack);
+  fenced([&] { record_call(cudnn, handle, plan, pack, status, start, false); });
+  return status;
+}
+
+cudnnStatus_t on_populate_graph(const Cudnn& cudnn, decltype(&cudnnBackendPopulateCudaGraph) real,
+                                cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                cudnnBackendDescriptor_t pack, cudaGraph_t graph) {
+  if (!is_recording()) return real(handle, plan, pack, graph);
+  const int64_t start = now();
+  const cudnnStatus_t status = real(handle, plan, pack, graph);
+  fenced([&] { record_call(cudnn, handle, plan, pack, status, start, true); });
+  return status;
+}
+
+}  // namespace cudnntrace::shim

@@ -1,0 +1,23 @@
+// Between cuDNN's engine configurations and choices.
+#pragma once
+
+#include <optional>
+
+#include "proto/choice.h"
+#include "shim/descriptors.h"
+
+namespace cudnntrace::shim {
+
+std::optional<Choice> choice_of_config(const Cudnn& cudnn, cudnnBackendDescriptor_t config);
+std::optional<Choice> choice_of_plan(const Cudnn& cudnn, cudnnBackendDescriptor_t plan);
+
+// One bit for each numerical note and each behaviour note: what programs filter on.
+uint64_t notes_of_config(const Cudnn& cudnn, cudnnBackendDescriptor_t config);
+
+// Sets and finalizes an empty configuration. The lineage's graph must be alive.
+bool fill_config(const Cudnn& cudnn, const Lineage& lineage, const Choice& choice,
+                 cudnnBackendDescriptor_t config);
+
+bool makes_a_plan(const Cudnn& cudnn, const Lineage& lineage, cudnnBackendDescriptor_t config);
+
+}  // namespace cudnntrace::shim

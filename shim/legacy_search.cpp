@@ -1,0 +1,122 @@
+#include "shim/legacy_search.h"
+
+#include <algorithm>
+
+#include "shim/guest.h"
+#include "shim/handles.h"
+#include "shim/settings.h"
+#include "shim/tuning.h"
+
+namespace cudnntrace::shim {
+namespace {
+
+// A tuning file must not give a program less precision than it asked for.
+bool permits(cudnnMathType_t asked, cudnnMathType_t math, cudnnDataType_t type) {
+  if (math == asked) return true;
+  if (type != CUDNN_DATA_FLOAT) return true;
+  return asked != CUDNN_FMA_MATH && math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+}
+
+}  // namespace
+
+LegacySearch::LegacySearch(const Cudnn& cudnn, cudnnHandle_t handle, const Operands& operands,
+                           bool times_algorithms)
+    : cudnn_(cudnn), handle_(handle), operands_(operands), times_algorithms_(times_algorithms) {
+  fenced([&] {
+    is_valid_ = handle && read_convolution(cudnn, operands, call_);
+    if (is_valid_ && !settings().tuning_path.empty()) {
+      entry_ = entry_to_apply(problem_of(call_), device_of(cudnn, handle));
+    }
+  });
+  start_ = now();
+}
+
+void LegacySearch::reorder(std::vector<Answer>& answers, size_t workspace_limit) const {
+  const auto algorithm = static_cast<int>(entry_->choice.number);
+  const auto wanted = static_cast<cudnnMathType_t>(math_of(*entry_));
+  if (!permits(math(), wanted, call_.x.type)) {
+    return note_refused(*entry_, "the program asks for math=" +
+                                     to_string(static_cast<MathType>(math())) +
+                                     ", which is more precise");
+  }
+  const auto listed = std::ranges::find_if(answers, [&](const Answer& answer) {
+    return answer.algorithm == algorithm && answer.math == wanted;
+  });
+  const bool is_usable = listed != answers.end() && listed->status == CUDNN_STATUS_SUCCESS;
+  // What Find tried and could not run stays where it is.
+  std::optional<Answer> first;
+  if (is_usable) {
+    first = *listed;
+  } else if (listed == answers.end() || !times_algorithms_) {
+    first = make_answer(algorithm, wanted, answers);
+  }
+  if (!first) return note_refused(*entry_, "cuDNN cannot run it here");
+  if (first->memory > workspace_limit) {
+    return note_refused(*entry_, "it needs more workspace than the program allows");
+  }
+  if (listed != answers.end()) answers.erase(listed);
+  answers.insert(answers.begin(), *first);
+  note_offered(*entry_);
+}
+
+std::optional<Answer> LegacySearch::make_answer(int algorithm, cudnnMathType_t wanted,
+                                                std::span<const Answer> others) const {
+  const std::optional<size_t> memory = workspace_bytes(algorithm, wanted);
+  // Some programs take the algorithm and keep their own math type.
+  const std::optional<size_t> as_asked = workspace_bytes(algorithm, math());
+  if (!memory || !as_asked) return std::nullopt;
+  const auto sibling = std::ranges::find(others, algorithm, &Answer::algorithm);
+  return Answer{
+      .algorithm = algorithm,
+      .status = CUDNN_STATUS_SUCCESS,
+      .time = others.empty() ? -1 : others.front().time,  // So that a sort leaves it in front.
+      .memory = std::max(*memory, *as_asked),
+      .determinism = sibling == others.end() ? CUDNN_NON_DETERMINISTIC : sibling->determinism,
+      .math = wanted};
+}
+
+// Asked of a copy, since other threads may be reading the program's descriptor.
+std::optional<size_t> LegacySearch::workspace_bytes(int algorithm, cudnnMathType_t wanted) const {
+  const LegacyCall::Convolution& from = call_.convolution;
+  cudnnConvolutionDescriptor_t copy = nullptr;
+  if (!cudnn_.cudnnCreateConvolutionDescriptor || cudnn_.cudnnCreateConvolutionDescriptor(&copy)) {
+    return std::nullopt;
+  }
+  size_t bytes = 0;
+  const auto ask = [&]<class A, class B, class Out, class Algorithm>(
+                       cudnnStatus_t (*function)(cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t,
+                                                 Out, Algorithm, size_t*),
+                       A a, B b, Out out) {
+    return function &&
+           !function(handle_, a, b, copy, out, static_cast<Algorithm>(algorithm), &bytes);
+  };
+  const auto& [op, x, w, convolution, y, x_data, w_data, y_data] = operands_;
+  const bool is_supported =
+      !cudnn_.cudnnSetConvolutionNdDescriptor(copy, from.rank, from.pad, from.stride, from.dilation,
+                                              from.mode, from.compute_type) &&
+      !cudnn_.cudnnSetConvolutionGroupCount(copy, from.groups) &&
+      !cudnn_.cudnnSetConvolutionMathType(copy, wanted) &&
+      (op == Op::kForward        ? ask(cudnn_.cudnnGetConvolutionForwardWorkspaceSize, x, w, y)
+       : op == Op::kBackwardData ? ask(cudnn_.cudnnGetConvolutionBackwardDataWorkspaceSize, w, y, x)
+                                 : ask(cudnn_.cudnnGetConvolutionBackwardFilterWorkspaceSize, x, y, w));
+  cudnn_.cudnnDestroyConvolutionDescriptor(copy);
+  return is_supported ? std::optional(bytes) : std::nullopt;
+}
+
+void LegacySearch::record(std::span<const Answer> answers) const {
+  if (!is_valid_) return;
+  const int64_t end = now();
+  trace::Preparation preparation;
+  for (const Answer& answer : answers) {
+    if (answer.status != CUDNN_STATUS_SUCCESS) continue;
+    std::optional<MathType> other_math;
+    if (answer.math != math()) other_math = static_cast<MathType>(answer.math);
+    preparation.offered.push_back(legacy_choice(call_.op, answer.algorithm, other_math));
+  }
+  if (times_algorithms_) preparation.kind = trace::Preparation::Kind::kFind;
+  preparation.count = times_algorithms_ ? std::ssize(preparation.offered) : 1;
+  record_preparation(Subject(problem_of(call_)), device_of(cudnn_, handle_), std::move(preparation),
+                     start_, end);
+}
+
+}  // namespace cudnntrace::shim

@@ -1,0 +1,120 @@
+#include "shim/loaded_objects.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "shim/files.h"
+
+namespace cudnntrace::shim {
+namespace {
+
+LoadedObject describe(const dl_phdr_info& info) {
+  LoadedObject object{.path = info.dlpi_name ? info.dlpi_name : "", .begin = UINTPTR_MAX};
+  for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    if (segment.p_type != PT_LOAD) continue;
+    const uintptr_t begin = info.dlpi_addr + segment.p_vaddr;
+    object.begin = std::min(object.begin, begin);
+    object.end = std::max(object.end, begin + segment.p_memsz);
+  }
+  return object;
+}
+
+// Stops when `visit` returns true. No exception may pass through the loader, which holds a lock.
+template <class Visit>
+void visit_objects(Visit visit) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* visitor) {
+        try {
+          return (*static_cast<Visit*>(visitor))(*info) ? 1 : 0;
+        } catch (const std::bad_alloc&) {
+          return 1;
+        }
+      },
+      &visit);
+}
+
+bool holds(const dl_phdr_info& info, std::string_view text) {
+  return std::ranges::any_of(std::span(info.dlpi_phdr, info.dlpi_phnum), [&](const auto& segment) {
+    const auto* bytes = reinterpret_cast<const void*>(info.dlpi_addr + segment.p_vaddr);
+    return segment.p_type == PT_LOAD && (segment.p_flags & (PF_R | PF_W)) == PF_R &&
+           memmem(bytes, segment.p_filesz, text.data(), text.size());
+  });
+}
+
+}  // namespace
+
+bool LoadedObject::is_part_of_cudnn() const {
+  const std::string_view name = file_name(path);
+  // Clients have such names too (libcudnn_plugin.so), so the parts are listed.
+  for (const std::string_view part :
+       {".", "-", "_graph", "_ops", "_cnn", "_adv", "_engines", "_heuristic"}) {
+    if (name.starts_with("libcudnn" + std::string(part))) return true;
+  }
+  return false;
+}
+
+bool LoadedObject::is_shim() const {
+  const auto own_code = reinterpret_cast<uintptr_t>(&loaded_objects);
+  return begin <= own_code && own_code < end;
+}
+
+void* LoadedObject::open() const {
+  void* handle = dlopen(path.empty() ? nullptr : path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (!handle) dlerror();
+  return handle;
+}
+
+std::vector<LoadedObject> loaded_objects() {
+  std::vector<LoadedObject> objects;
+  visit_objects([&](const dl_phdr_info& info) {
+    objects.push_back(describe(info));
+    return false;
+  });
+  return objects;
+}
+
+std::optional<LoadedObject> object_at(const void* address) {
+  const auto at = reinterpret_cast<uintptr_t>(address);
+  for (LoadedObject& object : loaded_objects()) {
+    if (object.begin <= at && at < object.end) return std::move(object);
+  }
+  return std::nullopt;
+}
+
+std::optional<LoadedObject> object_holding(std::string_view text) {
+  std::optional<LoadedObject> found;
+  visit_objects([&](const dl_phdr_info& info) {
+    if (LoadedObject object = describe(info); !object.is_shim() && holds(info, text)) {
+      found = std::move(object);
+    }
+    return found.has_value();
+  });
+  return found;
+}
+
+// Sanitizers call dlsym before they are ready to run instrumented code.
+__attribute__((no_sanitize("address", "thread"))) Dlsym real_dlsym() {
+  static void* real = nullptr;
+  void* found = __atomic_load_n(&real, __ATOMIC_RELAXED);
+  if (!found) {
+#ifdef __x86_64__
+    found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+#else
+    found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
+#endif
+    __atomic_store_n(&real, found, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<Dlsym>(found);
+}
+
+void* find_symbol(void* handle, const char* name) {
+  void* symbol = real_dlsym()(handle, name);
+  if (!symbol) dlerror();
+  return symbol;
+}
+
+}  // namespace cudnntrace::shim

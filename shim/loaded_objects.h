@@ -1,0 +1,37 @@
+// The program and the shared libraries that are in this process.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cudnntrace::shim {
+
+struct LoadedObject {
+  std::string path;  // Empty for the program.
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+
+  // libcudnn.so.9, libcudnn_graph.so.9, or a wheel's libcudnn-1a2b3c.so.9.
+  bool is_part_of_cudnn() const;
+  bool is_shim() const;
+  // A handle for dlsym, which keeps the object loaded until dlclose. Loads nothing.
+  void* open() const;
+};
+
+std::vector<LoadedObject> loaded_objects();
+std::optional<LoadedObject> object_at(const void* address);
+
+// The first object but the shim whose read-only data holds the text.
+std::optional<LoadedObject> object_holding(std::string_view text);
+
+// The C library's dlsym, past the shim's own.
+using Dlsym = void* (*)(void* handle, const char* name);
+Dlsym real_dlsym();
+
+// The same, but a failure leaves nothing for the host's dlerror().
+void* find_symbol(void* handle, const char* name);
+
+}  // namespace cudnntrace::shim

@@ -1,0 +1,100 @@
+// One cuDNN in this process: the real functions that the shim hooks or calls.
+#pragma once
+
+#include <cudnn.h>
+
+#include <cstdint>
+#include <string>
+
+// cuDNN 8 removed these. The int is a preference: 0 no workspace, 1 fastest, 2 within the limit.
+extern "C" {
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm(cudnnHandle_t, cudnnTensorDescriptor_t,
+                                                  cudnnFilterDescriptor_t,
+                                                  cudnnConvolutionDescriptor_t,
+                                                  cudnnTensorDescriptor_t, int, size_t,
+                                                  cudnnConvolutionFwdAlgo_t*);
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm(cudnnHandle_t, cudnnFilterDescriptor_t,
+                                                       cudnnTensorDescriptor_t,
+                                                       cudnnConvolutionDescriptor_t,
+                                                       cudnnTensorDescriptor_t, int, size_t,
+                                                       cudnnConvolutionBwdDataAlgo_t*);
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm(cudnnHandle_t, cudnnTensorDescriptor_t,
+                                                         cudnnTensorDescriptor_t,
+                                                         cudnnConvolutionDescriptor_t,
+                                                         cudnnFilterDescriptor_t, int, size_t,
+                                                         cudnnConvolutionBwdFilterAlgo_t*);
+// Headers before cuDNN 9.5 lack it.
+// NOLINTNEXTLINE(readability-redundant-declaration)
+cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t, cudnnBackendDescriptor_t,
+                                            cudnnBackendDescriptor_t, cudaGraph_t);
+}
+
+// To hook another function, add X(its name, how many parameters it has, the hook). A hook takes the
+// Cudnn, the real function and the arguments.
+// clang-format off
+#define CUDNNTRACE_DIRECTION(X, direction)                               \
+  X(cudnnConvolution##direction, 13, on_convolution)                     \
+  X(cudnnGetConvolution##direction##Algorithm, 8, on_get_one_algorithm)  \
+  X(cudnnGetConvolution##direction##Algorithm_v7, 8, on_get_algorithms)  \
+  X(cudnnFindConvolution##direction##Algorithm, 8, on_find_algorithms)   \
+  X(cudnnFindConvolution##direction##AlgorithmEx, 13, on_find_algorithms_ex)
+
+#define CUDNNTRACE_HOOKED(X)                                        \
+  X(cudnnCreate, 1, on_create_handle)                               \
+  X(cudnnDestroy, 1, on_destroy_handle)                             \
+  X(cudnnSetStream, 2, on_set_stream)                               \
+  X(cudnnBackendCreateDescriptor, 2, on_create_descriptor)          \
+  X(cudnnBackendDestroyDescriptor, 1, on_destroy_descriptor)        \
+  X(cudnnBackendSetAttribute, 5, on_set_attribute)                  \
+  X(cudnnBackendGetAttribute, 6, on_get_attribute)                  \
+  X(cudnnBackendFinalize, 1, on_finalize)                           \
+  X(cudnnBackendExecute, 3, on_execute)                             \
+  X(cudnnBackendPopulateCudaGraph, 4, on_populate_graph)            \
+  X(cudnnConvolutionBiasActivationForward, 18, on_bias_activation)  \
+  X(cudnnConvolutionBackwardBias, 7, on_backward_bias)              \
+  CUDNNTRACE_DIRECTION(X, Forward)                                  \
+  CUDNNTRACE_DIRECTION(X, BackwardData)                             \
+  CUDNNTRACE_DIRECTION(X, BackwardFilter)
+
+#define CUDNNTRACE_CALLED(X)                          \
+  X(cudnnGetVersion)                                  \
+  X(cudnnGetTensorNdDescriptor)                       \
+  X(cudnnGetFilterNdDescriptor)                       \
+  X(cudnnGetConvolutionNdDescriptor)                  \
+  X(cudnnGetConvolutionGroupCount)                    \
+  X(cudnnGetConvolutionMathType)                      \
+  X(cudnnGetConvolutionReorderType)                   \
+  X(cudnnGetActivationDescriptor)                     \
+  X(cudnnCreateConvolutionDescriptor)                 \
+  X(cudnnSetConvolutionNdDescriptor)                  \
+  X(cudnnSetConvolutionGroupCount)                    \
+  X(cudnnSetConvolutionMathType)                      \
+  X(cudnnDestroyConvolutionDescriptor)                \
+  X(cudnnGetConvolutionForwardWorkspaceSize)          \
+  X(cudnnGetConvolutionBackwardDataWorkspaceSize)     \
+  X(cudnnGetConvolutionBackwardFilterWorkspaceSize)
+// clang-format on
+
+namespace cudnntrace::shim {
+
+// A function that this cuDNN lacks is null.
+struct CudnnFunctions {
+#define MEMBER(name, ...) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  CUDNNTRACE_HOOKED(MEMBER)
+  CUDNNTRACE_CALLED(MEMBER)
+#undef MEMBER
+
+  bool operator==(const CudnnFunctions&) const = default;
+};
+
+// Lives as long as the process.
+struct Cudnn : CudnnFunctions {
+  int64_t version = 0;
+  std::string path;
+  // False for cuDNN's calls to itself, and where there is neither recording nor tuning.
+  bool is_observed = false;
+  bool is_recorded = false;
+  size_t number = 0;  // Observed ones count from 0.
+};
+
+}  // namespace cudnntrace::shim

@@ -1,0 +1,248 @@
+#include "shim/recorder.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <climits>
+#include <ctime>
+#include <memory>
+#include <protozero/pbf_writer.hpp>
+#include <unordered_map>
+#include <utility>
+
+#include "proto/framing.h"
+#include "proto/version.h"
+#include "shim/guest.h"
+#include "shim/messages.h"
+#include "shim/settings.h"
+
+namespace cudnntrace::shim {
+namespace {
+
+// A chunk is an eighth of what its thread has filled, so little of a trace is padding.
+constexpr size_t kChunkShare = 8;
+constexpr size_t kMaxChunkBytes = size_t{256} << 10;
+constexpr size_t kMaxThreadRecordBytes = 32;
+constexpr size_t kMaxCallBytes = 24;
+// Past this the definitions are forgotten, and those still in use are written anew.
+constexpr size_t kMaxDefinitionBytes = size_t{32} << 20;
+
+struct Definition {
+  uint32_t id = 0;
+  int64_t offset = INT64_MAX;  // Of its first copy in the file.
+};
+
+struct Trace {
+  std::unique_ptr<TraceFile> file;
+  std::unordered_map<std::string, Definition> definitions;
+  size_t definition_bytes = 0;
+  uint32_t last_id = 0;
+  std::unordered_map<const trace::Model*, int64_t> waiting_steps;
+};
+
+constinit std::atomic<bool> has_begun{false};
+constinit std::atomic<bool> has_stopped{false};
+constinit std::atomic<int64_t> start_time{0};
+
+int64_t read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+std::string framed(std::string_view record) {
+  std::string bytes;
+  append_record(bytes, record);
+  return bytes;
+}
+
+// HOST-PID-DATE-TIME. Containers repeat the first two, so the file adds a number where needed.
+std::string file_stem(const trace::Header& header) {
+  std::string host = header.host;
+  std::ranges::replace_if(
+      host,
+      [](char letter) {
+        return !(letter >= 'a' && letter <= 'z') && !(letter >= 'A' && letter <= 'Z') &&
+               !(letter >= '0' && letter <= '9');
+      },
+      '_');
+  const time_t seconds = header.start_unix_ns / 1'000'000'000;
+  tm fields{};
+  char date[32] = "";
+  strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&seconds, &fields));
+  return host + '-' + std::to_string(header.process) + '-' + date;
+}
+
+std::unique_ptr<TraceFile> begin_trace() {
+  has_begun = true;
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, sizeof host - 1);
+  const trace::Header header{product_version(), host, getpid(), rank_from_environment(),
+                             read_clock(CLOCK_REALTIME) - (now() - start_time)};
+  auto file = std::make_unique<TraceFile>(settings().folder, file_stem(header),
+                                          stream_start(StreamKind::kTrace, trace::kFormatVersion) +
+                                              framed(trace::encode(trace::Record{.header = header})),
+                                          settings().max_size);
+  inform("recording into " + file->path());
+  leave_note("trace", file->path());
+  return file;
+}
+
+void stop(Trace& trace, const std::string& reason) {
+  if (has_stopped.exchange(true)) return;
+  warn(reason + (trace.file ? "; recording stops" : "; nothing is recorded (set CUDNNTRACE_DIR)") +
+       ", and the program goes on");
+  leave_note("failed", reason);
+  try {
+    if (trace.file) trace.file->append_last_words(framed(trace::encode(trace::Record{.stopped = reason})));
+  } catch (const TraceFailure&) {  // NOLINT(bugprone-empty-catch): the warning has said why.
+  }
+}
+
+// Runs `write` on the file, with the lock held. False if recording has stopped.
+template <class Write>
+bool with_file(const Write& write) {
+  const Locked<Trace> trace;
+  if (has_stopped) return false;
+  try {
+    if (!trace->file) trace->file = begin_trace();
+    write(*trace->file);
+  } catch (const TraceFailure& failure) {
+    stop(*trace, failure.what());
+  }
+  return !has_stopped;
+}
+
+char* put_field(char* at, trace::Record::Field field, uint64_t value) {
+  *at++ = static_cast<char>(field << 3);
+  return at + protozero::add_varint_to_buffer(at, value);
+}
+
+}  // namespace
+
+int64_t now() { return read_clock(CLOCK_MONOTONIC); }
+
+bool is_recording() { return !has_stopped.load(std::memory_order_relaxed) && settings().records; }
+
+uint32_t Recorder::define(trace::Site site, std::string_view problem,
+                          std::string_view environment) {
+  site.problem = define(trace::Record::kProblem, problem);
+  site.environment = define(trace::Record::kEnvironment, environment);
+  return define(trace::Record::kSite, encode(site));
+}
+
+// A reader goes through the file once, so a definition must lie before its uses. One that another
+// thread wrote further on is written again.
+uint32_t Recorder::define(trace::Record::Field field, std::string_view message) {
+  if (!make_room(0)) return 0;
+  std::string record;
+  protozero::pbf_writer(record).add_message(field, message.data(), message.size());
+  const size_t key_size = record.size();
+  uint32_t id = 0;
+  {
+    const Locked<Trace> trace;
+    if (trace->definition_bytes > kMaxDefinitionBytes) {
+      trace->definitions.clear();
+      trace->definition_bytes = 0;
+    }
+    Definition& definition = trace->definitions[record];
+    if (definition.offset < chunk_.next) return definition.id;
+    if (definition.id == 0) {
+      definition.id = ++trace->last_id;
+      trace->definition_bytes += key_size;
+    }
+    id = definition.id;
+  }
+  protozero::pbf_writer(record).add_uint32(trace::Record::kId, id);
+  const std::string bytes = framed(record);
+  if (!make_room(bytes.size())) return 0;
+  const int64_t offset = chunk_.next;
+  append(bytes);
+  record.resize(key_size);
+  const Locked<Trace> trace;
+  const auto found = trace->definitions.find(record);
+  if (found != trace->definitions.end() && found->second.id == id) {
+    found->second.offset = std::min(found->second.offset, offset);
+  }
+  return id;
+}
+
+void Recorder::call(uint32_t site, int64_t time, bool same_pack) {
+  if (!make_room(kMaxCallBytes)) return;
+  char bytes[kMaxCallBytes] = {kRecordField << 3 | 2};
+  char* end = put_field(bytes + 2, trace::Record::kCall, site);
+  end = put_field(end, trace::Record::kAfterNs, advance_to(time));
+  if (same_pack) end = put_field(end, trace::Record::kSamePack, 1);
+  bytes[1] = static_cast<char>(end - bytes - 2);
+  append({bytes, end});
+}
+
+void Recorder::step(const trace::Model& model) {
+  if (const Locked<Trace> trace; !trace->file) {
+    ++trace->waiting_steps[&model];
+    return;
+  }
+  write({.step = model}, now());
+}
+
+void Recorder::write_waiting_steps() {
+  const auto waiting = std::exchange(Locked<Trace>()->waiting_steps, {});
+  for (const auto& [model, count] : waiting) {
+    for (int64_t step = 0; step < count; ++step) write({.step = *model}, time_);
+  }
+}
+
+void Recorder::write(trace::Record record, int64_t time) {
+  // A new chunk restates the time, so room must be made before the time moves on.
+  record.after_ns = UINT64_MAX;
+  if (!make_room(framed(encode(record)).size())) return;
+  record.after_ns = advance_to(time);
+  append(framed(encode(record)));
+}
+
+void Recorder::write(const trace::Record& record) {
+  const std::string bytes = framed(encode(record));
+  if (make_room(bytes.size())) append(bytes);
+}
+
+uint64_t Recorder::advance_to(int64_t time) {
+  const int64_t elapsed = std::max<int64_t>(time - time_, 0);
+  time_ += elapsed;
+  return elapsed;
+}
+
+bool Recorder::make_room(size_t bytes) {
+  if (has_named_thread_ && chunk_.has_room_for(bytes)) return true;
+  if (const size_t needed = bytes + kMaxThreadRecordBytes; !chunk_.has_room_for(needed)) {
+    chunk_.unmap();
+    chunk_ = {};
+    const size_t wanted = std::min(bytes_reserved_ / kChunkShare, kMaxChunkBytes);
+    if (!with_file([&](TraceFile& file) { chunk_ = file.add_chunk(needed, wanted); })) return false;
+    bytes_reserved_ += chunk_.end - chunk_.next;
+  }
+  time_ = std::max(time_, start_time.load());
+  const trace::Thread thread{syscall(SYS_gettid), static_cast<uint64_t>(time_ - start_time)};
+  append(framed(trace::encode(trace::Record{.thread = thread})));
+  has_named_thread_ = true;
+  write_waiting_steps();
+  return make_room(bytes);
+}
+
+void Recorder::append(std::string_view bytes) {
+  if (chunk_.mapping) return chunk_.append(bytes);
+  with_file([&](TraceFile& file) { file.append(chunk_, bytes); });
+}
+
+bool has_begun_trace() { return has_begun; }
+
+void start_clock() { start_time = now(); }
+
+void forget_parents_trace() {
+  *Locked<Trace>() = {};
+  has_begun = false;
+  has_stopped = false;
+}
+
+}  // namespace cudnntrace::shim

@@ -1,0 +1,73 @@
+#include "shim/settings.h"
+
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "proto/text.h"
+#include "shim/messages.h"
+
+namespace cudnntrace::shim {
+namespace {
+
+char start_folder[PATH_MAX];
+
+Settings read_settings() {
+  Settings read;
+  const std::optional<bool> records = switch_setting("CUDNNTRACE_RECORD");
+  read.records = records.value_or(true);
+  if (!records && !variable("CUDNNTRACE_RECORD").empty()) {
+    warn("CUDNNTRACE_RECORD takes 0 or 1; recording");
+  }
+  const std::string_view folder = variable("CUDNNTRACE_DIR");
+  read.folder = from_start_folder(folder.empty() ? "traces" : folder);
+  if (const std::string_view path = variable("CUDNNTRACE_TUNING"); !path.empty()) {
+    read.tuning_path = from_start_folder(path);
+  }
+  if (const std::string_view size = variable("CUDNNTRACE_MAX_SIZE"); !size.empty()) {
+    try {
+      read.max_size = parse_size(size);
+    } catch (const NotationError& error) {
+      warn(std::string("CUDNNTRACE_MAX_SIZE: ") + error.what() + "; using 1 GiB");
+    }
+  }
+  return read;
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const Settings& read = *new Settings(read_settings());
+  return read;
+}
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+std::optional<bool> switch_setting(const char* name) {
+  const std::string value = lower_case(trim(variable(name)));
+  if (value == "1" || value == "true" || value == "on" || value == "yes") return true;
+  if (value == "0" || value == "false" || value == "off" || value == "no") return false;
+  return std::nullopt;
+}
+
+std::optional<int64_t> rank_from_environment() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = to_number<int64_t>(variable(name)); rank && *rank >= 0) return rank;
+  }
+  return std::nullopt;
+}
+
+void remember_start_folder() {
+  if (!getcwd(start_folder, sizeof start_folder)) start_folder[0] = '\0';
+}
+
+std::string from_start_folder(std::string_view path) {
+  if (path.starts_with('/') || start_folder[0] == '\0') return std::string(path);
+  return std::string(start_folder) + '/' + std::string(path);
+}
+
+}  // namespace cudnntrace::shim
