@@ -228,7 +228,8 @@ cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) re
   const int64_t start = now();
   const cudnnStatus_t status = real(descriptor);
   const int64_t end = now();
-  fenced([&] { observe_finalizing(cudnn, descriptor, status == CUDNN_STATUS_SUCCESS, start, end); });
+  fenced(
+      [&] { observe_finalizing(cudnn, descriptor, status == CUDNN_STATUS_SUCCESS, start, end); });
   return status;
 }
 

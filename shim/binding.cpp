@@ -72,7 +72,8 @@ void announce(const Cudnn& cudnn) {
   CUDNNTRACE_HOOKED(COUNT)
 #undef COUNT
   inform("hooked " + std::to_string(hooks) + " functions of cuDNN " +
-         std::to_string(cudnn.version) + " in " + (cudnn.path.empty() ? "the program" : cudnn.path));
+         std::to_string(cudnn.version) + " in " +
+         (cudnn.path.empty() ? "the program" : cudnn.path));
 }
 
 const Cudnn& cudnn_in(const Scopes& scopes, bool is_for_program) {

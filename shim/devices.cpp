@@ -57,8 +57,9 @@ std::string json_of(const Cudnn& cudnn, int32_t number) {
     return {};
   }
   const OwnDescriptor description(cudnn, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
-  const bool described = description.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, CUDNN_TYPE_INT32, number) &&
-                         description.finalize();
+  const bool described =
+      description.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, CUDNN_TYPE_INT32, number) &&
+      description.finalize();
   return described ? json_of(cudnn, description.raw()) : "";
 }
 

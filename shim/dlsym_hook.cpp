@@ -45,8 +45,8 @@ __attribute__((noinline)) void* look_up_hooked(void* handle, const char* name) {
 
 // The function that answers this look-up. Sanitizers get here before they are ready to run
 // instrumented code, or strncmp.
-extern "C" __attribute__((used, no_sanitize("address", "thread"))) Dlsym shim_route_dlsym(
-    void* handle, const char* name) {
+extern "C" __attribute__((used, no_sanitize("address", "thread"))) Dlsym
+shim_route_dlsym(void* handle, const char* name) {
   const bool may_be_hooked = handle != RTLD_NEXT && name && name[0] == 'c' && name[1] == 'u' &&
                              name[2] == 'd' && name[3] == 'n';
   return may_be_hooked && !inside_hook && is_hooked(name) ? look_up_hooked : real_dlsym();

@@ -8,7 +8,7 @@
 namespace cudnntrace::shim {
 namespace {
 
-// No engine has this many. cuDNN 8 refuses a request for more than it has knob types, 25 at first.
+// No engine has this many.
 constexpr int64_t kMostKnobs = 24;
 constexpr int64_t kFirstVersionWithoutPlanHandle = 90800;
 
@@ -28,8 +28,8 @@ std::optional<std::vector<Knob>> knobs_of(const Cudnn& cudnn, cudnnBackendDescri
   return knobs;
 }
 
-uint32_t note_bits(const Cudnn& cudnn, const OwnDescriptor& engine, cudnnBackendAttributeName_t name,
-                   cudnnBackendAttributeType_t type) {
+uint32_t note_bits(const Cudnn& cudnn, const OwnDescriptor& engine,
+                   cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type) {
   std::array<uint32_t, 32> notes{};
   int64_t count = 0;
   if (cudnn.cudnnBackendGetAttribute(engine.raw(), name, type, notes.size(), &count,
@@ -64,7 +64,7 @@ uint64_t notes_of_config(const Cudnn& cudnn, cudnnBackendDescriptor_t config) {
   if (!engine.fill_from(config, CUDNN_ATTR_ENGINECFG_ENGINE)) return 0;
   const uint64_t behaviour =
       note_bits(cudnn, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
-  return behaviour << 32 |
+  return behaviour << kFirstBehaviourBit |
          note_bits(cudnn, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
 }
 

@@ -12,6 +12,7 @@ std::optional<Choice> choice_of_config(const Cudnn& cudnn, cudnnBackendDescripto
 std::optional<Choice> choice_of_plan(const Cudnn& cudnn, cudnnBackendDescriptor_t plan);
 
 // One bit for each numerical note and each behaviour note: what programs filter on.
+constexpr int kFirstBehaviourBit = 32;
 uint64_t notes_of_config(const Cudnn& cudnn, cudnnBackendDescriptor_t config);
 
 // Sets and finalizes an empty configuration. The lineage's graph must be alive.

@@ -25,15 +25,15 @@ cudnnStatus_t refuse(const char* name) {
   return CUDNN_STATUS_NOT_INITIALIZED;
 }
 
-#define ROUTE(name, arity, hook)                                                               \
-  cudnnStatus_t route_##name(const Cudnn& cudnn,                                               \
-                             CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {            \
-    if (!cudnn.name) return refuse(#name);                                                     \
-    if (inside_hook || !cudnn.is_observed) {                                                   \
-      return cudnn.name(CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name));                   \
-    }                                                                                          \
-    const InsideHook inside;                                                                   \
-    return hook(cudnn, cudnn.name, CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name));        \
+#define ROUTE(name, arity, hook)                                                        \
+  cudnnStatus_t route_##name(const Cudnn& cudnn,                                        \
+                             CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {     \
+    if (!cudnn.name) return refuse(#name);                                              \
+    if (inside_hook || !cudnn.is_observed) {                                            \
+      return cudnn.name(CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name));            \
+    }                                                                                   \
+    const InsideHook inside;                                                            \
+    return hook(cudnn, cudnn.name, CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name)); \
   }
 CUDNNTRACE_HOOKED(ROUTE)
 
@@ -74,11 +74,11 @@ void* entry_point(const Cudnn& cudnn, std::string_view name) {
 
 }  // namespace cudnntrace::shim
 
-#define EXPORT(name, arity, hook)                                                             \
-  extern "C" __attribute__((visibility("default"))) cudnnStatus_t name(                       \
-      CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {                                  \
-    namespace shim = cudnntrace::shim;                                                        \
-    return shim::route_##name(shim::cudnn_for_call(__builtin_return_address(0)),              \
-                              CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name));            \
+#define EXPORT(name, arity, hook)                                                  \
+  extern "C" __attribute__((visibility("default"))) cudnnStatus_t name(            \
+      CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {                       \
+    namespace shim = cudnntrace::shim;                                             \
+    return shim::route_##name(shim::cudnn_for_call(__builtin_return_address(0)),   \
+                              CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name)); \
   }
 CUDNNTRACE_HOOKED(EXPORT)

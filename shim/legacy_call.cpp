@@ -84,7 +84,8 @@ bool read_epilogue(const Cudnn& cudnn, cudnnTensorDescriptor_t bias,
   LegacyCall::Tensor bias_tensor{};
   cudnnNanPropagation_t propagation{};
   double coefficient = 0;
-  if (!activation || !cudnn.cudnnGetActivationDescriptor || !read(cudnn, bias, nullptr, bias_tensor) ||
+  if (!activation || !cudnn.cudnnGetActivationDescriptor ||
+      !read(cudnn, bias, nullptr, bias_tensor) ||
       cudnn.cudnnGetActivationDescriptor(activation, &call.activation, &propagation,
                                          &coefficient)) {
     return false;

@@ -74,7 +74,9 @@ cudnnStatus_t on_search(const Cudnn& cudnn, auto real, cudnnHandle_t handle, aut
   const LegacySearch search(cudnn, handle,
                             operands_of(a, nullptr, b, nullptr, convolution, out, nullptr),
                             kTimesAlgorithms);
-  const auto ask = [&](auto... answers) { return real(handle, a, b, convolution, out, answers...); };
+  const auto ask = [&](auto... answers) {
+    return real(handle, a, b, convolution, out, answers...);
+  };
   return answer(search, ask, capacity, count, results, SIZE_MAX);
 }
 

@@ -35,9 +35,9 @@ void LegacySearch::reorder(std::vector<Answer>& answers, size_t workspace_limit)
   const auto algorithm = static_cast<int>(entry_->choice.number);
   const auto wanted = static_cast<cudnnMathType_t>(math_of(*entry_));
   if (!permits(math(), wanted, call_.x.type)) {
-    return note_refused(*entry_, "the program asks for math=" +
-                                     to_string(static_cast<MathType>(math())) +
-                                     ", which is more precise");
+    return note_refused(*entry_,
+                        "the program asks for math=" + to_string(static_cast<MathType>(math())) +
+                            ", which is more precise");
   }
   const auto listed = std::ranges::find_if(answers, [&](const Answer& answer) {
     return answer.algorithm == algorithm && answer.math == wanted;
@@ -96,9 +96,10 @@ std::optional<size_t> LegacySearch::workspace_bytes(int algorithm, cudnnMathType
                                               from.mode, from.compute_type) &&
       !cudnn_.cudnnSetConvolutionGroupCount(copy, from.groups) &&
       !cudnn_.cudnnSetConvolutionMathType(copy, wanted) &&
-      (op == Op::kForward        ? ask(cudnn_.cudnnGetConvolutionForwardWorkspaceSize, x, w, y)
-       : op == Op::kBackwardData ? ask(cudnn_.cudnnGetConvolutionBackwardDataWorkspaceSize, w, y, x)
-                                 : ask(cudnn_.cudnnGetConvolutionBackwardFilterWorkspaceSize, x, y, w));
+      (op == Op::kForward ? ask(cudnn_.cudnnGetConvolutionForwardWorkspaceSize, x, w, y)
+       : op == Op::kBackwardData
+           ? ask(cudnn_.cudnnGetConvolutionBackwardDataWorkspaceSize, w, y, x)
+           : ask(cudnn_.cudnnGetConvolutionBackwardFilterWorkspaceSize, x, y, w));
   cudnn_.cudnnDestroyConvolutionDescriptor(copy);
   return is_supported ? std::optional(bytes) : std::nullopt;
 }

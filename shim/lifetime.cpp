@@ -31,9 +31,9 @@ void explain(std::string_view kind, const std::string& reason) {
   leave_note(kind, text);
 }
 
-void explain_missing_trace() {
+void explain_empty_trace() {
   for (const LoadedObject& object : loaded_objects()) {
-    if (object.is_part_of_cudnn()) {
+    if (object.is_part_of_cudnn() || has_begun_trace()) {
       return explain("idle", "cuDNN was loaded and ran no convolution");
     }
   }
@@ -57,7 +57,7 @@ __attribute__((constructor)) void on_load() {
 __attribute__((destructor)) void on_unload() {
   fenced([] {
     const bool records = switch_setting("CUDNNTRACE_RECORD").value_or(true);
-    if (records && !has_begun_trace() && (is_verbose() || wants_notes())) explain_missing_trace();
+    if (records && is_trace_empty() && (is_verbose() || wants_notes())) explain_empty_trace();
   });
 }
 

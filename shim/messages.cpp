@@ -34,7 +34,8 @@ void write_without_signals(int file, std::string_view text) {
 void print(std::string_view prefix, std::initializer_list<std::string_view> pieces) {
   char line[kMaxLineBytes];
   size_t size = prefix.copy(line, sizeof line - 1);
-  for (const std::string_view piece : pieces) size += piece.copy(line + size, sizeof line - 1 - size);
+  for (const std::string_view piece : pieces)
+    size += piece.copy(line + size, sizeof line - 1 - size);
   line[size++] = '\n';
   write_without_signals(STDERR_FILENO, {line, size});
 }

@@ -43,6 +43,7 @@ struct Trace {
 };
 
 constinit std::atomic<bool> has_begun{false};
+constinit std::atomic<bool> has_call{false};
 constinit std::atomic<bool> has_stopped{false};
 constinit std::atomic<int64_t> start_time{0};
 
@@ -81,12 +82,12 @@ std::unique_ptr<TraceFile> begin_trace() {
   gethostname(host, sizeof host - 1);
   const trace::Header header{product_version(), host, getpid(), rank_from_environment(),
                              read_clock(CLOCK_REALTIME) - (now() - start_time)};
-  auto file = std::make_unique<TraceFile>(settings().folder, file_stem(header),
-                                          stream_start(StreamKind::kTrace, trace::kFormatVersion) +
-                                              framed(trace::encode(trace::Record{.header = header})),
-                                          settings().max_size);
+  auto file =
+      std::make_unique<TraceFile>(settings().folder, file_stem(header),
+                                  stream_start(StreamKind::kTrace, trace::kFormatVersion) +
+                                      framed(trace::encode(trace::Record{.header = header})),
+                                  settings().max_size);
   inform("recording into " + file->path());
-  leave_note("trace", file->path());
   return file;
 }
 
@@ -96,7 +97,8 @@ void stop(Trace& trace, const std::string& reason) {
        ", and the program goes on");
   leave_note("failed", reason);
   try {
-    if (trace.file) trace.file->append_last_words(framed(trace::encode(trace::Record{.stopped = reason})));
+    if (trace.file)
+      trace.file->append_last_words(framed(trace::encode(trace::Record{.stopped = reason})));
   } catch (const TraceFailure&) {  // NOLINT(bugprone-empty-catch): the warning has said why.
   }
 }
@@ -129,6 +131,9 @@ bool is_recording() { return !has_stopped.load(std::memory_order_relaxed) && set
 uint32_t Recorder::define(trace::Site site, std::string_view problem,
                           std::string_view environment) {
   site.problem = define(trace::Record::kProblem, problem);
+  if ((site.choice || site.workspace_bytes) && !has_call.exchange(true)) {
+    with_file([](const TraceFile& file) { leave_note("trace", file.path()); });
+  }
   site.environment = define(trace::Record::kEnvironment, environment);
   return define(trace::Record::kSite, encode(site));
 }
@@ -237,11 +242,14 @@ void Recorder::append(std::string_view bytes) {
 
 bool has_begun_trace() { return has_begun; }
 
+bool is_trace_empty() { return !has_call && !has_stopped; }
+
 void start_clock() { start_time = now(); }
 
 void forget_parents_trace() {
   *Locked<Trace>() = {};
   has_begun = false;
+  has_call = false;
   has_stopped = false;
 }
 

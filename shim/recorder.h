@@ -47,6 +47,8 @@ class Recorder {
 
 // Whether this process has made a trace, or has failed to.
 bool has_begun_trace();
+// Whether no call was recorded, and no warning has said why.
+bool is_trace_empty();
 
 void start_clock();
 // In the child of a fork: the next record begins a new trace. No recorder of

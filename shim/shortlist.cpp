@@ -1,8 +1,7 @@
 #include "shim/shortlist.h"
 
-#include <cstdio>
+#include <algorithm>
 #include <map>
-#include <set>
 
 #include "shim/engine_configs.h"
 #include "shim/guest.h"
@@ -13,6 +12,20 @@ namespace cudnntrace::shim {
 namespace {
 
 constexpr auto kResults = CUDNN_ATTR_ENGINEHEUR_RESULTS;
+
+// Notes that programs insist on. They also object to tensor cores, for want of precision.
+constexpr uint64_t kNeverObjections =
+    uint64_t{1} << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP |
+    uint64_t{1} << (kFirstBehaviourBit + CUDNN_BEHAVIOR_NOTE_SUPPORTS_CUDA_GRAPH_NATIVE_API);
+constexpr uint64_t kMerits = kNeverObjections | uint64_t{1} << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+constexpr uint64_t kNeedsWorkspace = uint64_t{1} << 63;
+constexpr int64_t kFirstVersionWithConfigWorkspace = 90200;
+constexpr int64_t kTrivialWorkspaceBytes = 1 << 20;
+
+bool needs_workspace(const Cudnn& cudnn, cudnnBackendDescriptor_t config) {
+  return get_one<int64_t>(cudnn, config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64) >
+         kTrivialWorkspaceBytes;
+}
 
 // A program that asks for one answer has nothing to fall back on, so the entry is tried first.
 bool builds(const Cudnn& cudnn, const Lineage& lineage, const TuningEntry& entry,
@@ -25,17 +38,27 @@ bool builds(const Cudnn& cudnn, const Lineage& lineage, const TuningEntry& entry
   return Locked<Verdicts>()->emplace(key, verdict).first->second;
 }
 
+// Programs filter the answers by their notes and take the first that is left. An answer is kept
+// only if some filter would make it that one, so a program that rejects the entry runs what it
+// would have run without the file, and one that times them all has few to time.
 std::vector<size_t> choose(const Cudnn& cudnn, std::span<const cudnnBackendDescriptor_t> configs,
-                           const TuningEntry& entry) {
+                           const TuningEntry& entry, bool is_last_resort) {
   std::vector<size_t> kept;
-  std::set<uint64_t> kinds;
-  std::string dbg;
+  std::vector<uint64_t> kept_objections;
+  uint64_t merits_found = 0;
   for (size_t index = 0; index < configs.size(); ++index) {
-    char b[99]; snprintf(b,99," %ld:%lx:%ld", choice_of_config(cudnn, configs[index])->number, notes_of_config(cudnn, configs[index]), get_one<int64_t>(cudnn, configs[index], CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64).value_or(-1024)/1024); dbg+=b;
-    if (choice_of_config(cudnn, configs[index]) == entry.choice) continue;
-    if (kinds.insert(notes_of_config(cudnn, configs[index])).second) kept.push_back(index);
+    const uint64_t notes = notes_of_config(cudnn, configs[index]);
+    uint64_t objections = notes & ~kNeverObjections;
+    const uint64_t merits = is_last_resort ? 0 : notes & kMerits;
+    if (is_last_resort && needs_workspace(cudnn, configs[index])) objections |= kNeedsWorkspace;
+    const bool is_shadowed = std::ranges::any_of(
+        kept_objections, [objections](uint64_t earlier) { return (earlier & ~objections) == 0; });
+    if (is_shadowed && (merits & ~merits_found) == 0) continue;
+    if (!is_last_resort && choice_of_config(cudnn, configs[index]) == entry.choice) continue;
+    kept.push_back(index);
+    kept_objections.push_back(objections);
+    merits_found |= merits;
   }
-  if (getenv("DBG")) fprintf(stderr, "%s\n", dbg.c_str());
   return kept;
 }
 
@@ -47,6 +70,9 @@ std::shared_ptr<const Shortlist> make_shortlist(const Cudnn& cudnn,
   const Lineage& lineage = node.lineage;
   const TuningEntry* entry = entry_to_apply(lineage.subject->problem, *lineage.device);
   if (!entry) return nullptr;
+  // Without workspace sizes, any of the fallbacks may be the only one that fits.
+  const bool is_last_resort = node.mode == CUDNN_HEUR_MODE_FALLBACK;
+  if (is_last_resort && cudnn.version < kFirstVersionWithConfigWorkspace) return nullptr;
   if (!lineage.graph.get()) {
     note_refused(*entry, "the program destroyed the graph before it asked the heuristics");
     return nullptr;
@@ -64,9 +90,9 @@ std::shared_ptr<const Shortlist> make_shortlist(const Cudnn& cudnn,
   const OwnDescriptors configs(cudnn, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
   const auto filled = count ? get_descriptors(cudnn, heuristics, kResults, configs.raw) : 0;
   if (!filled) return nullptr;
-  const bool is_last_resort = node.mode == CUDNN_HEUR_MODE_FALLBACK;
-  return std::make_shared<Shortlist>(Shortlist{
-      is_last_resort ? nullptr : entry, choose(cudnn, std::span(configs.raw).first(*filled), *entry)});
+  return std::make_shared<Shortlist>(
+      Shortlist{is_last_resort ? nullptr : entry,
+                choose(cudnn, std::span(configs.raw).first(*filled), *entry, is_last_resort)});
 }
 
 bool answer_with_shortlist(const Cudnn& cudnn, cudnnBackendDescriptor_t heuristics,

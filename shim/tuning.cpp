@@ -55,7 +55,8 @@ std::string key_of(const Problem& problem) {
 void index_entries(Tuning& tuning) {
   // As in most configuration files, the later of two lines for one problem holds.
   std::map<std::string, int> last_lines;
-  for (const TuningEntry& entry : tuning.file.entries) last_lines[to_spec(entry.problem)] = entry.line;
+  for (const TuningEntry& entry : tuning.file.entries)
+    last_lines[to_spec(entry.problem)] = entry.line;
   for (const TuningEntry& entry : tuning.file.entries) {
     const int last_line = last_lines[to_spec(entry.problem)];
     if (entry.line == last_line) {
@@ -139,7 +140,9 @@ const TuningEntry* entry_to_apply(const Problem& problem, const Device& device) 
   return check_tuning_file(device) ? tuning_entry_for(problem) : nullptr;
 }
 
-MathType math_of(const TuningEntry& entry) { return entry.choice.math.value_or(entry.problem.math); }
+MathType math_of(const TuningEntry& entry) {
+  return entry.choice.math.value_or(entry.problem.math);
+}
 
 bool follows(const TuningEntry& entry, const Problem& problem, const Choice& choice) {
   if (entry.choice.number != choice.number) return false;
@@ -151,6 +154,7 @@ bool follows(const TuningEntry& entry, const Problem& problem, const Choice& cho
 void note_offered(const TuningEntry& entry) {
   if (!is_new_state(entry, State::kOffered)) return;
   inform("line " + std::to_string(entry.line) + " is put first: " + to_string(entry));
+  leave_note("tuned", to_string(entry));
   record({entry.line, to_string(entry), State::kOffered});
 }
 

@@ -117,7 +117,8 @@ class Interpreter {
       return false;
     };
     uint64_t site = 0, after_ns = 0, same_pack = 0;
-    if (!field(trace::Record::kCall, site) || !field(trace::Record::kAfterNs, after_ns)) return false;
+    if (!field(trace::Record::kCall, site) || !field(trace::Record::kAfterNs, after_ns))
+      return false;
     if (at != end && (!field(trace::Record::kSamePack, same_pack) || at != end)) return false;
     time_ += after_ns;
     call(static_cast<uint32_t>(site), same_pack != 0);
@@ -280,7 +281,8 @@ void read_trace(ByteSource& bytes, const std::string& path, Sink& sink) {
   Interpreter interpreter(path, sink);
   const std::optional<std::string> trouble = read_records(window, interpreter);
   if (!interpreter.has_begun()) {
-    throw UserError(fmt::format("{} {}, and holds no record", path, trouble.value_or("is cut off")));
+    throw UserError(
+        fmt::format("{} {}, and holds no record", path, trouble.value_or("is cut off")));
   }
   if (trouble) warn(fmt::format("{} {}; it was read up to its last whole record", path, *trouble));
   interpreter.finish();

@@ -29,8 +29,8 @@ void TraceTuning::report(const TrialFinder& trials, Sink& sink) const {
     } else if (outcome.state == State::kOffered) {
       result.applied = !ran || ran->is_tuned;
       if (!result.applied) {
-        result.reason =
-            "it was offered first, and the program's filters or timing chose " + to_string(ran->choice);
+        result.reason = "it was offered first, and the program's filters or timing chose " +
+                        to_string(ran->choice);
       }
     }
     sink.tuning(result);
