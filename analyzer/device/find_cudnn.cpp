@@ -121,11 +121,13 @@ Paths folders_in(const char* list_variable) {
 }
 
 // Every format of the loader's cache holds its paths as plain strings.
-void add_loader_cache(Paths& found) {
+Paths loader_cache() {
+  Paths paths;
   std::ifstream cache("/etc/ld.so.cache", std::ios::binary);
   for (std::string text; std::getline(cache, text, '\0');) {
-    if (text.starts_with('/') && is_named_like_cudnn(text)) found.emplace_back(text);
+    if (text.starts_with('/')) paths.emplace_back(text);
   }
+  return paths;
 }
 
 }  // namespace
@@ -153,7 +155,7 @@ std::optional<std::string> distrust_of(const std::string& path,
   return std::nullopt;
 }
 
-std::vector<std::string> installed_cudnns(const std::vector<std::string>& input_folders) {
+std::vector<std::string> installed_cudnns() {
   Paths found;
   for (const fs::path& folder : folders_in("LD_LIBRARY_PATH")) add_folder(folder, found);
   for (const char* name : {"CUDNN_PATH", "CUDNN_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
@@ -169,19 +171,25 @@ std::vector<std::string> installed_cudnns(const std::vector<std::string>& input_
   }
   if (const fs::path home = variable("HOME"); !home.empty()) add_prefix(home / ".local", found);
   for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) add_prefix(variable(name), found);
-  add_loader_cache(found);
+  std::ranges::copy_if(loader_cache(), std::back_inserter(found), is_named_like_cudnn);
   for (const char* prefix : {"/usr/local", "/usr/local/cuda"}) add_prefix(prefix, found);
 
   std::vector<std::string> libraries;
   Paths seen;
   for (const fs::path& path : found) {
     const fs::path file = resolved(path);
-    if (file.empty() || std::ranges::count(seen, file) || lies_inside(path, input_folders))
-      continue;
+    if (!path.is_absolute() || file.empty() || std::ranges::count(seen, file)) continue;
     seen.push_back(file);
     libraries.push_back(resolved(path.parent_path()) / path.filename());
   }
   return libraries;
+}
+
+bool is_on_loader_path(const std::string& name) {
+  return std::ranges::any_of(folders_in("LD_LIBRARY_PATH"),
+                             [&name](const fs::path& folder) { return is_file(folder / name); }) ||
+         std::ranges::any_of(loader_cache(),
+                             [&name](const fs::path& path) { return path.filename() == name; });
 }
 
 std::string named_cudnn(const std::string& name) {

@@ -13,8 +13,12 @@ constexpr const char* kNotOnThisMachine = "it is not on this machine";
 std::optional<std::string> distrust_of(const std::string& path,
                                        const std::vector<std::string>& input_folders);
 
-// The copies in the usual places, the likeliest first, each once, and none inside `input_folders`.
-std::vector<std::string> installed_cudnns(const std::vector<std::string>& input_folders);
+// The copies in the usual places, the likeliest first and each once. The user's own settings name
+// these places, so they need no further trust; a relative one, which may be an input, is left out.
+std::vector<std::string> installed_cudnns();
+
+// Whether the loader finds a library by this bare name.
+bool is_on_loader_path(const std::string& name);
 
 // The library that the user means by a file, by its folder, or by a prefix or Python environment
 // that holds it. Throws UserError.

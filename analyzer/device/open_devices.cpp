@@ -37,7 +37,7 @@ class Libraries {
       }
       return;
     }
-    paths_ = installed_cudnns(request.input_folders);
+    paths_ = installed_cudnns();
     const std::string traced = main_library_of(request.traced.cudnn_path);
     if (traced.empty()) return;
     const auto distrust = distrust_of(traced, request.input_folders);

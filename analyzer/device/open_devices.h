@@ -13,7 +13,7 @@ namespace cudnntrace {
 
 struct DeviceRequest {
   Environment traced;
-  std::vector<std::string> input_folders;  // No library inside them is loaded unasked.
+  std::vector<std::string> input_folders;  // No library inside them is loaded on a trace's word.
   std::string cudnn;                       // --cudnn
   std::string gpu;                         // --gpu: plan for this one, and measure nothing.
   std::vector<int> ordinals;               // --devices; if empty, one GPU.
