@@ -95,27 +95,17 @@ class GraphReplay : public Replay {
     if (choice.api != Api::kGraph)
       return {{{Status::kUnsupported, "not a choice of the graph API"}}};
     KnownEngine& known = engine(choice.number);
-    const auto refused = [&known](Outcome outcome) {
-      return Executable{{std::move(outcome), std::nullopt, known.notes}};
-    };
-    if (!known.outcome.ok()) return refused(known.outcome);
+    if (!known.outcome.ok()) return {{known.outcome, std::nullopt, known.notes}};
+    if (known.cannot_compile) return {{lack_of_compiler(), std::nullopt, known.notes}};
     const Backend config(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     if (const cudnnStatus_t status = configure(config, known.descriptor, choice.knobs)) {
-      return refused(outcome_of(status, Status::kUnsupported));
+      return refusal(status, known);
     }
-    if (known.cannot_compile) return refused(lack_of_compiler());
-
     const Backend plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     target_.set_handle(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
     target_.set_description(plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
-    if (const cudnnStatus_t status = plan.try_finalize()) {
-      const Outcome outcome = outcome_of(status, Status::kUnsupported);
-      if (!outcome.reason.ends_with("PREREQUISITE_MISSING")) return refused(outcome);
-      known.cannot_compile = known.notes.compiles_at_run_time;
-      known.notes.compiles_at_run_time = true;
-      return refused(lack_of_compiler());
-    }
+    if (const cudnnStatus_t status = plan.try_finalize()) return refusal(status, known);
     return {{{}, plan.value(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE), known.notes},
             [this, config, plan](const Arguments& arguments) { execute(plan, arguments); }};
   }
@@ -131,6 +121,16 @@ class GraphReplay : public Replay {
   Outcome lack_of_compiler() const {
     if (target_.handle) return {Status::kUnsupported, "cuDNN finds no NVRTC to compile it with"};
     return {Status::kNeedsGpu, "it is compiled at run time"};
+  }
+
+  Executable refusal(cudnnStatus_t status, KnownEngine& known) const {
+    Plan plan{outcome_of(status, Status::kUnsupported), std::nullopt, known.notes};
+    if (plan.outcome.reason.ends_with("PREREQUISITE_MISSING")) {
+      known.cannot_compile = known.notes.compiles_at_run_time;
+      plan.notes.compiles_at_run_time = true;
+      plan.outcome = lack_of_compiler();
+    }
+    return {plan};
   }
 
   KnownEngine& engine(int64_t number) {
