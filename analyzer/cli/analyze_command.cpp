@@ -24,7 +24,7 @@ Report analyze_with_timeline(const AnalyzeRequest& request) {
   std::fstream scratch = open_scratch_beside(request.timeline);
   TimelineWriter timeline(scratch);
   Report report = analyze(request.analysis, &timeline);
-  timeline.finish();
+  timeline.finish(report);
   if (!scratch.seekg(0)) throw UserError("cannot write " + request.timeline + ": no space is left");
   write_output(request.timeline, [&](std::ostream& out) { out << scratch.rdbuf(); });
   return report;

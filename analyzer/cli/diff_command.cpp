@@ -7,10 +7,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <fstream>
-#include <iostream>
 #include <memory>
 
+#include "analyzer/cli/output_file.h"
 #include "analyzer/input/file_source.h"
 #include "analyzer/report/diff.h"
 #include "analyzer/support/console.h"
@@ -82,17 +81,17 @@ Snapshot load_side(const std::string& path, const AnalysisRequest& request) {
 }
 
 void write_outputs(const Diff& diff, const DiffRequest& request) {
-  if (request.json == "-") return write_json(diff, std::cout);
-  write_terminal(diff, {wants_colour(stdout), request.all}, std::cout);
-  if (request.json.empty()) return;
-  std::ofstream file(request.json);
-  write_json(diff, file);
-  if (!file.flush()) throw UserError(request.json + ": " + std::strerror(errno));
+  if (!request.json.empty()) {
+    write_output(request.json, [&](std::ostream& out) { write_json(diff, out); });
+  }
+  if (request.json == "-") return;
+  write_output("-", [&](std::ostream& out) {
+    write_terminal(diff, {.colour = wants_colour(stdout), .everything = request.all}, out);
+  });
 }
 
 // A gate that passes what it could not judge would be worse than none.
 int judge(const Diff& diff, double threshold) {
-  std::cout.flush();
   const ModelDiff& worst = diff.models.front();
   if (const std::optional<double> percent = worst.change_percent(); percent > threshold) {
     note(fmt::format("{} is {:.1f}% slower, which is over --fail-over {}", worst.after->name,
@@ -113,6 +112,7 @@ int judge(const Diff& diff, double threshold) {
 }  // namespace
 
 int diff_command(const DiffRequest& request) {
+  if (!request.json.empty()) check_outputs({request.json}, {request.before, request.after});
   const Snapshot before = load_side(request.before, request.analysis);
   const Snapshot after = load_side(request.after, request.analysis);
   const Diff diff = diff_of(before, after);

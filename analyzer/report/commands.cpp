@@ -37,7 +37,6 @@ void add_inputs(Command& command, const WorkloadRequest& request) {
 }
 
 void add_search(Command& command, const SearchOptions& options) {
-  const SearchOptions usual;
   const DeviceRequest& device = options.device;
   const Constraints& constraints = options.constraints;
   if (!options.replay) command.emplace_back("--no-replay");
@@ -46,9 +45,12 @@ void add_search(Command& command, const SearchOptions& options) {
   if (!device.ordinals.empty()) {
     command.push_back(fmt::format("--devices {}", fmt::join(device.ordinals, ",")));
   }
-  if (options.depth != usual.depth) command.push_back(option("--search", to_string(options.depth)));
-  if (options.budget_seconds != usual.budget_seconds) {
+  if (options.depth_given) command.push_back(option("--search", to_string(options.depth)));
+  if (options.budget_given) {
     command.push_back(fmt::format("--budget {}", options.budget_seconds));
+  }
+  if (device.hang_seconds != DeviceRequest().hang_seconds) {
+    command.push_back(fmt::format("--hang-after {}", device.hang_seconds));
   }
   if (options.exhaustive) command.emplace_back("--exhaustive");
   if (options.cache == Cache::kWarm) command.emplace_back("--cache warm");
@@ -96,11 +98,13 @@ NextStep after_measuring(const Report& report) {
       return {"save the best choices",
               with(analysis_command(report), option("--save-tuning", tuning_file_name(report)))};
     }
-  } else if (cut_short) {
+  } else if (cut_short && !further.exhaustive) {
     further.budget_seconds = std::max(4 * further.budget_seconds, 60.0);
+    further.budget_given = true;
     return {"search for longer", command_for(report.request, further)};
-  } else if (further.depth < Depth::kDeep) {
+  } else if (depth_of(report) < Depth::kDeep) {
     further.depth = Depth::kDeep;
+    further.depth_given = true;
     return {"search every engine's knobs", command_for(report.request, further)};
   }
   return {"share this report", with(analysis_command(report), "--html report.html")};

@@ -39,7 +39,7 @@ std::optional<Number> quantity(const Json& object, const char* key) {
   return static_cast<Number>(*number);
 }
 
-ProblemState problem_state(const Json& problem, bool as_traced) {
+ProblemState problem_state(const Json& problem, bool foreign, bool as_traced) {
   ProblemState state{problem.at("spec").get<std::string>()};
   for (const char* key : {"op", "operations", "x", "w", "pad", "stride", "dilation", "groups"}) {
     state.shape += json_text(problem.at(key));
@@ -48,6 +48,10 @@ ProblemState problem_state(const Json& problem, bool as_traced) {
   state.flops = quantity<double>(problem, "flops").value_or(0);
   const Json& traced = problem.at("traced_choices");
   if (as_traced && traced.empty()) return state;
+  // Where the traced choice did not build, another stands in for it as the selected one.
+  as_traced |=
+      !foreign && !traced.empty() &&
+      member<std::string>(problem.at("selected"), "id") != traced.at(0).at("id").get<std::string>();
   const Json& choice = as_traced ? traced.at(0) : problem.at("selected");
   state.choice = member<std::string>(choice, "id").value_or("");
   state.workspace_bytes = quantity<int64_t>(choice, "workspace_bytes");
@@ -87,7 +91,7 @@ void add_model(Snapshot& snapshot, const Json& model, bool keep_foreign_replay) 
     state.cudnn_version = version;
   }
   for (const Json& problem : model.at("problems")) {
-    state.problems.push_back(problem_state(problem, as_traced));
+    state.problems.push_back(problem_state(problem, foreign, as_traced));
   }
 }
 

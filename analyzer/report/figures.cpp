@@ -60,6 +60,17 @@ Level lowest_level(const Report& report) {
   return level;
 }
 
+Depth depth_of(const Report& report) {
+  for (const ModelReport& model : report.models) {
+    for (const ProblemResult& problem : model.result.problems) {
+      if (std::ranges::count(problem.candidates, Origin::kDeep, &Candidate::origin) > 0) {
+        return Depth::kDeep;
+      }
+    }
+  }
+  return report.options.depth;
+}
+
 bool all_alike(const Report& report) {
   return std::ranges::all_of(report.models, [&](const ModelReport& model) {
     const ModelResult& first = report.models.front().result;

@@ -50,6 +50,8 @@ Totals totals_of(const ModelResult& model);
 // Nothing if no problem was measured.
 std::optional<Headline> headline_of(const ModelResult& model);
 Level lowest_level(const Report& report);
+// Deeper than was asked for where the saved results of a deep search were used.
+Depth depth_of(const Report& report);
 // Whether the models share their level, GPU and cuDNN version.
 bool all_alike(const Report& report);
 

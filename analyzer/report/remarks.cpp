@@ -136,7 +136,7 @@ std::string describe_search(const Report& report, const Models& models) {
   }
   if (coverage.valid == 0) return "";
   const SearchOptions& options = report.options;
-  std::string text = fmt::format("Search ({}): ", to_string(options.depth));
+  std::string text = fmt::format("Search ({}): ", to_string(depth_of(report)));
   if (coverage.timed == 0) {
     text += counted(coverage.valid, "valid choice") + ", none timed";
   } else {

@@ -9,10 +9,11 @@
 #include <vector>
 
 #include "analyzer/input/sink.h"
+#include "analyzer/report/report.h"
 
 namespace cudnntrace {
 
-// Writes each event as it arrives, so memory does not grow with the calls.
+// Writes each event as it arrives, and keeps only a time for each step.
 class TimelineWriter : public Sink {
  public:
   explicit TimelineWriter(std::ostream& out) : out_(out) {}
@@ -25,39 +26,48 @@ class TimelineWriter : public Sink {
   void tuning(const TuningOutcome&) override {}
   void explain_empty(const std::string&) override {}
 
-  // Ends the document.
-  void finish();
+  // Adds the steps, with those that the report inferred, and ends the document.
+  void finish(const Report& report);
 
  private:
-  // All as JSON.
   struct SiteText {
-    std::string name, spec, arguments;
+    std::string model, spec;
+    std::string name, arguments;  // As JSON.
   };
 
-  struct Steps {
-    int64_t count = 0;
-    int64_t last_ns = 0;
+  // One model in one process.
+  struct Run {
+    int64_t first_ns = INT64_MAX, last_ns = 0;  // Of its calls.
+    std::vector<int64_t> marks_ns;
+    // Where no step is marked, each begins with a call of the first layer.
+    std::optional<uint32_t> first_site;
+    std::string first_spec;
+    std::vector<int64_t> first_site_calls_ns;
+
+    // The start of each step, and the end of the last.
+    std::vector<int64_t> marked_bounds() const;
+    std::vector<int64_t> inferred_bounds(const Report& report) const;
   };
 
   int64_t clock(std::optional<int64_t> time_ns);
-  int track(std::optional<int64_t> thread);
-  void slice(const std::string& name, const char* category, int track, int64_t start_ns,
-             int64_t duration_ns, const std::string& arguments);
+  int track(int64_t thread);
+  void name_track(int process, int track, const std::string& name);
+  void slice(const std::string& name, const char* category, std::pair<int, int> process_and_track,
+             int64_t start_ns, int64_t duration_ns, const std::string& arguments);
   void event(const std::string& members);
 
   std::ostream& out_;
   bool wrote_event_ = false;
   std::optional<int64_t> origin_unix_ns_;
+  std::map<std::pair<int, std::string>, Run> runs_;  // By process and model.
 
   // Of the current source.
   Source source_;
   int process_ = 0;
   int64_t offset_ns_ = 0;
   int64_t untimed_ns_ = 0;
-  std::optional<int64_t> first_ns_;
   std::vector<SiteText> sites_;
-  std::map<std::optional<int64_t>, int> tracks_;  // No thread: the track of the steps.
-  std::map<std::string, Steps> steps_;
+  std::map<int64_t, int> tracks_;  // By thread.
 };
 
 }  // namespace cudnntrace
