@@ -11,6 +11,7 @@
 #include "analyzer/input/line_reader.h"
 #include "analyzer/input/spec_list.h"
 #include "analyzer/input/text_reader.h"
+#include "analyzer/input/trace_reader.h"
 #include "analyzer/support/console.h"
 #include "analyzer/support/error.h"
 #include "analyzer/support/units.h"
@@ -85,8 +86,11 @@ Content read_file(const InputFile& file, Sink& sink, InputSummary& summary) {
   FileSource bytes(file.path);
   const std::string_view head = bytes.head();
   if (const std::optional<StreamStart> start = read_stream_start(head)) {
-    if (start->kind != StreamKind::kResults) return Content::kForeign;
-    summary.results_files.push_back(file.path);
+    if (start->kind == StreamKind::kTrace) {
+      read_trace(bytes, bytes.name(), sink);
+    } else {
+      summary.results_files.push_back(file.path);
+    }
     return Content::kRead;
   }
   const bool is_by_product = !file.named && (is_report(head) || is_tuning_file(head) ||
