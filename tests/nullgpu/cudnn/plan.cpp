@@ -1,5 +1,6 @@
 #include "tests/nullgpu/cudnn/plan.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -111,6 +112,10 @@ Choice choice_of(const json& engine) {
   Choice choice{engine.at("engineId")};
   const json knobs = engine.value("knobChoices", json::object());
   for (const auto& [name, value] : knobs.items()) choice.knobs[enumerator(name)] = value;
+  // The plan of `eng2{}` spells every knob out as -1.
+  if (std::ranges::all_of(choice.knobs, [](const auto& knob) { return knob.second == -1; })) {
+    choice.knobs.clear();
+  }
   return choice;
 }
 
