@@ -57,16 +57,12 @@ class Flags {
     });
   }
 
-  // Takes the words as they are: CLI11's own vectors would read `[a,b]` as two.
+  // One value each time that a flag is given, so that inputs may follow it.
   void repeated(const std::string& name, const std::string& placeholder, const std::string& help,
                 std::vector<std::string>& target) {
-    const auto take = [&target](const CLI::results_t& given) {
-      target = given;
-      return true;
-    };
-    CLI::Option* const option = app_.add_option(name, take, help)->take_all();
-    option->option_text(placeholder);
-    if (!name.starts_with('-')) option->expected(0, -1)->allow_extra_args();
+    app_.add_option(name, target, help)
+        ->option_text(placeholder)
+        ->allow_extra_args(!name.starts_with('-'));
   }
 
   // False if it printed the help or the version.

@@ -5,7 +5,8 @@
 namespace cudnntrace {
 namespace {
 
-constexpr int64_t kWidestWholeRange = 256;
+constexpr int64_t kMostWholeCounts = 16;
+constexpr int64_t kMostWholeKinds = 512;
 constexpr int64_t kLowValues = 8;
 
 struct Limits {
@@ -17,6 +18,17 @@ constexpr Limits kUsualLimits{128, 60000, 4096};
 // For engines that compile at run time, where a plan costs a thousand times as much.
 constexpr Limits kCostlyLimits{2, 256, 48};
 
+int64_t size_of(const KnobRange& range) {
+  if (range.most < range.least) return 0;
+  return (range.most - range.least) / std::max<int64_t>(range.stride, 1) + 1;
+}
+
+// A range from 1 counts something, such as splits, and near values act alike. One from 0 numbers
+// kinds of kernels, and each is different.
+bool is_wide(const KnobRange& range) {
+  return size_of(range) > (range.least == 0 ? kMostWholeKinds : kMostWholeCounts);
+}
+
 Choice with_knob(const Choice& choice, int32_t type, int64_t value) {
   std::vector<Knob> knobs = choice.knobs;
   std::erase_if(knobs, [&](const Knob& knob) { return knob.type == type; });
@@ -27,18 +39,14 @@ Choice with_knob(const Choice& choice, int32_t type, int64_t value) {
 }  // namespace
 
 std::vector<int64_t> values_to_try(const KnobRange& range) {
-  if (range.most < range.least) return {};
-  const int64_t stride = std::max<int64_t>(range.stride, 1);
-  const int64_t count = (range.most - range.least) / stride + 1;
+  const int64_t count = size_of(range);
+  if (count <= 0) return {};
   std::set<int64_t> steps{count};
-  for (int64_t step = 1; step <= (count <= kWidestWholeRange ? count : kLowValues); ++step) {
-    steps.insert(step);
-  }
-  // The steps count from 1, so on a range that starts at 1 these are the round values.
-  const int64_t offset = range.least == 0 ? 1 : 0;
+  for (int64_t step = 1; step <= (is_wide(range) ? kLowValues : count); ++step) steps.insert(step);
   for (int64_t power = kLowValues; power <= count / 2; power *= 2) {
-    steps.insert({power + power / 2 + offset, std::min(2 * power + offset, count)});
+    steps.insert({power + power / 2, 2 * power});
   }
+  const int64_t stride = std::max<int64_t>(range.stride, 1);
   std::vector<int64_t> values;
   for (const int64_t step : steps) values.push_back(range.least + (step - 1) * stride);
   return values;
@@ -47,17 +55,24 @@ std::vector<int64_t> values_to_try(const KnobRange& range) {
 KnobWalk::KnobWalk(const Engine& engine, const std::vector<Choice>& known, uint64_t seed)
     : is_costly_(engine.notes.compiles_at_run_time),
       random_(seed + engine.number),
-      branches_{engine_choice(engine.number)},
       queued_(known.begin(), known.end()),
       valid_(queued_) {
-  for (const KnobRange& range : engine.knobs) {
+  // Wide knobs rule out little, so they come last, where they multiply the fewest branches.
+  std::vector<KnobRange> ranges = engine.knobs;
+  std::ranges::stable_sort(ranges, {}, is_wide);
+  for (const KnobRange& range : ranges) {
     std::vector<int64_t> values = values_to_try(range);
+    if (is_costly_ && is_wide(range)) values.resize(1);
     if (!values.empty()) axes_.push_back({range.type, std::move(values)});
   }
-  for (const Choice& choice : known) {
-    if (!choice.knobs.empty()) add_neighbours(choice);
-  }
+  for (const Choice& choice : known) add_neighbours(choice);
   std::ranges::reverse(neighbours_);
+  const Choice root = engine_choice(engine.number);
+  if (known.empty() || axes_.empty()) {
+    branches_.push_back(root);
+  } else {
+    add_branches(root);
+  }
 }
 
 const std::vector<Choice>& KnobWalk::propose() {

@@ -12,8 +12,7 @@
 
 namespace cudnntrace {
 
-// All values of a narrow range. A wide one is a count, such as of splits: the low values, and then
-// two in each doubling.
+// All values of a narrow range. Of a wide one the low values, and then two in each doubling.
 std::vector<int64_t> values_to_try(const KnobRange& range);
 
 class KnobWalk {

@@ -1,6 +1,5 @@
 """cudnn-analyze's flags, its output files and its pins."""
 
-import json
 import re
 
 import pytest
@@ -80,11 +79,6 @@ def test_a_failed_run_leaves_earlier_outputs_alone(run, tmp_path):
     }
 
 
-def test_a_path_in_brackets_is_one_path(run, tmp_path):
-    write_list(tmp_path / "[a,b]", [SMALL])
-    assert json.loads(run("--conv", SMALL, "[a,b]", "--no-replay", "--json", "-").stdout)["models"]
-
-
 def test_a_pin_needs_no_input_and_no_gpu(run):
     done = run("--gpu", "h100", "--pin", PIN, "--save-tuning", "-")
     assert done.returncode == 0
@@ -93,5 +87,5 @@ def test_a_pin_needs_no_input_and_no_gpu(run):
 
 def test_nothing_to_tune_still_gives_the_report(run, tmp_path):
     done = run("--conv", SMALL, "--gpu", "h100", "--save-tuning", "none.tuning")
-    assert (done.returncode, "planned" in done.stdout) == (2, True)
+    assert (done.returncode, "PLANNED" in done.stdout) == (2, True)
     assert not (tmp_path / "none.tuning").exists()

@@ -114,10 +114,11 @@ def test_the_sample_of_format_1_opens_whole(nullgpu, repo, tmp_path):
     done = analyze(nullgpu, shutil.copytree(repo / SAMPLE, tmp_path / "old"), gpu=False)
     expected = json.loads((repo / f"{SAMPLE}.json").read_text())
     found = problem_of(done)
-    assert {key: found[key] for key in expected if key != "candidates"} == {
-        key: expected[key] for key in expected if key != "candidates"
+    assert (found["best"]["id"], found["saving"]) == (expected["best"], expected["saving"])
+    assert expected["candidates"] == {
+        each["id"]: [each["status"], each["workspace_bytes"], each["time_us"]]
+        for each in found["candidates"]
     }
-    assert {each["id"]: each["time_us"] for each in found["candidates"]} == expected["candidates"]
 
 
 def test_a_newer_format_is_named_and_left_out(nullgpu, repo, tmp_path):

@@ -65,21 +65,21 @@ def test_deep_search_lists_the_layers_choices_with_no_gpu(nullgpu):
 
 
 def test_what_relaxing_would_gain_is_shown_apart(nullgpu, plans):
-    barred = next(each for each in plans[F32]["candidates"] if each["barred"])
+    barred = next(each for each in plans[WGRAD]["candidates"] if each["barred"] == "tf32")
     script = priced({"choice": barred["id"], "us": 50})
-    strict = problem_of(analyze(nullgpu, "--conv", F32, script=script))
+    strict = problem_of(analyze(nullgpu, "--conv", WGRAD, script=script))
     assert strict["best"] == strict["selected"]
     assert strict["relaxed_best"]["id"] == barred["id"]
     assert strict["relaxed_saving"]["us"] == pytest.approx(50)
-    relaxed = problem_of(analyze(nullgpu, "--conv", F32, "--relax", script=script))
+    relaxed = problem_of(analyze(nullgpu, "--conv", WGRAD, "--relax", script=script))
     assert (relaxed["best"]["id"], relaxed["relaxed_best"]) == (barred["id"], None)
 
 
 def test_a_selected_choice_over_the_workspace_limit_is_replaced_even_by_a_slower(nullgpu, plans):
-    selected = plans[WGRAD]["selected"]
+    selected = plans[F32]["selected"]
     assert selected["workspace_bytes"] > 0
     script = priced({"choice": selected["id"], "us": 70})
-    problem = problem_of(analyze(nullgpu, "--conv", WGRAD, "--workspace-limit", 0, script=script))
+    problem = problem_of(analyze(nullgpu, "--conv", F32, "--workspace-limit", 0, script=script))
     assert problem["selected"]["barred"] == "workspace limit"
     assert problem["best"]["workspace_bytes"] == 0
     assert problem["saving"]["us"] == pytest.approx(-30)
