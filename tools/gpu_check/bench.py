@@ -106,6 +106,8 @@ class Bench:
     def measure(self, name: str, *arguments: object, share: float) -> Json:
         """Like analyze(), for one model that must be measured. The search gets that share."""
         words = [*arguments, "--budget", f"{share * self.seconds:.1f}"]
+        # A folder of its own: nothing is reused, and what a killed search measured is archived.
+        words += ["--results", Path("measurements") / name]
         words += ["--cudnn", self.cudnn] if self.cudnn else []
         # Start-up, verification and variants come on top of the budget.
         report = self.analyze(name, *words, share=1.5 * share + 0.06)

@@ -22,7 +22,7 @@ def specs_in(path: Path) -> list[str]:
 
 
 def check_problems(bench: Bench, table: Table, options: argparse.Namespace) -> None:
-    # A copy, so that measurements are neither saved beside the list nor reused from there.
+    # A copy, for the archive.
     shutil.copyfile(options.problems, bench.folder / "problems.txt")
     model = bench.measure("problems", "problems.txt", share=PROBLEMS_SHARE)
     result, all_timed = describe_replay(model["problems"])
