@@ -105,7 +105,9 @@ class Bench:
 
     def measure(self, name: str, *arguments: object, share: float) -> Json:
         """Like analyze(), for one model that must be measured. The search gets that share."""
-        words = [*arguments, "--budget", f"{share * self.seconds:.1f}"]
+        words = list(arguments)
+        if "--exhaustive" not in words:
+            words += ["--budget", f"{share * self.seconds:.1f}"]
         # A folder of its own: nothing is reused, and what a killed search measured is archived.
         words += ["--results", Path("measurements") / name]
         words += ["--cudnn", self.cudnn] if self.cudnn else []
