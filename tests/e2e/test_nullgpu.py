@@ -84,3 +84,12 @@ def test_the_example_s_step_time_is_the_sum_of_its_calls(nullgpu, build):
     assert done.stderr == ""
     step_ms = float(done.stdout.split("step time:")[1].split()[0])
     assert step_ms == pytest.approx(done.tallies.virtual_us / 1000, rel=1e-4)
+
+
+def test_it_names_and_prices_each_choice_as_the_analyzer_does(nullgpu, build):
+    spec = "fwd x=8x64x14x14 w=64x64x3x3 pad=1 stride=1 dilation=1 dtype=f32 layout=nchw"
+    done = nullgpu.run(build.analyze, "--conv", spec, "--exhaustive", "--json", "-")
+    (problem,) = done.json()["models"][0]["problems"]
+    times = {c["id"]: c["time_us"] for c in problem["candidates"] if c["time_us"]}
+    assert set(done.tallies.choices[spec]) == set(times)
+    assert times == pytest.approx(nullgpu.costs(spec, list(times)), rel=1e-3)

@@ -1,6 +1,5 @@
 #include "tests/nullgpu/cudnn/plan.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -20,15 +19,15 @@ int enumerator(const std::string& name) {
 }
 
 std::string json_of(cudnnBackendDescriptor_t plan) {
-  const auto get = [plan](int64_t capacity, char* text) {
+  const auto read = [plan](int64_t capacity, char* text) {
     int64_t size = 0;
     const cudnnStatus_t status =
         REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
                                        CUDNN_TYPE_CHAR, capacity, &size, text);
     return status == CUDNN_STATUS_SUCCESS ? size : 0;
   };
-  std::string text(get(0, nullptr), '\0');
-  get(std::ssize(text), text.data());
+  std::string text(read(0, nullptr), '\0');
+  read(std::ssize(text), text.data());
   return text;
 }
 
@@ -108,13 +107,42 @@ Kernel describe_graph(const json& graph) {
   return kernel;
 }
 
-Choice choice_of(const json& engine) {
+std::shared_ptr<void> make_descriptor(cudnnBackendDescriptorType_t type) {
+  cudnnBackendDescriptor_t descriptor = nullptr;
+  REAL(cudnnBackendCreateDescriptor)(type, &descriptor);
+  return {descriptor, REAL(cudnnBackendDestroyDescriptor)};
+}
+
+int64_t get(cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
+            cudnnBackendAttributeType_t type, int64_t capacity, void* values) {
+  int64_t count = 0;
+  if (REAL(cudnnBackendGetAttribute)(from, name, type, capacity, &count, values)) {
+    throw std::runtime_error("cuDNN withholds attribute " + std::to_string(name));
+  }
+  return count;
+}
+
+// The JSON shows a knob that was never set as -1, which is also a value that heuristics set. So the
+// knobs come from the plan's configuration.
+Choice choice_of(cudnnBackendDescriptor_t plan, const json& engine) {
+  const auto config = make_descriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  cudnnBackendDescriptor_t raw = config.get();
+  get(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &raw);
+  std::vector<std::shared_ptr<void>> owners;
+  std::vector<cudnnBackendDescriptor_t> knobs(CUDNN_KNOB_TYPE_COUNTS);
+  for (auto& knob : knobs) {
+    knob = owners.emplace_back(make_descriptor(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)).get();
+  }
+  knobs.resize(get(raw, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                   std::ssize(knobs), knobs.data()));
+
   Choice choice{engine.at("engineId")};
-  const json knobs = engine.value("knobChoices", json::object());
-  for (const auto& [name, value] : knobs.items()) choice.knobs[enumerator(name)] = value;
-  // The plan of `eng2{}` spells every knob out as -1.
-  if (std::ranges::all_of(choice.knobs, [](const auto& knob) { return knob.second == -1; })) {
-    choice.knobs.clear();
+  for (cudnnBackendDescriptor_t knob : knobs) {
+    int32_t type = 0;
+    int64_t value = 0;
+    get(knob, CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type);
+    get(knob, CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, CUDNN_TYPE_INT64, 1, &value);
+    choice.knobs[type] = value;
   }
   return choice;
 }
@@ -132,13 +160,12 @@ std::shared_ptr<const Kernel> kernel_of_plan(cudnnBackendDescriptor_t plan) try 
     if (last.first != graph) last = {graph, describe_graph(json::parse(graph))};
     kernel = std::make_shared<Kernel>(last.second);
   }
-  kernel->choose(choice_of(json::parse(object_named(text, "engine"))));
-  int64_t count = 0;
-  REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
-                                 1, &count, &kernel->workspace_bytes);
+  kernel->choose(choice_of(plan, json::parse(object_named(text, "engine"))));
+  get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
+      &kernel->workspace_bytes);
   return kernel;
 } catch (const std::exception& error) {
-  report_misuse(std::string("cannot read a plan's JSON: ") + error.what());
+  report_misuse(std::string("cannot read a plan: ") + error.what());
   return nullptr;
 }
 
