@@ -81,7 +81,6 @@ def test_a_shard_with_nothing_to_do_succeeds(nullgpu, study):
 
 @pytest.mark.parametrize(("how", "has_folder"), [(signal.SIGKILL, True), (signal.SIGINT, False)])
 def test_an_interrupted_command_resumes(nullgpu, study, tmp_path, how, has_folder):
-    first, *_, last = small_problems(4)[::-1]
     inputs = study if has_folder else study / "problems.txt"
     env = {"XDG_CACHE_HOME": tmp_path / "cache", "NULLGPU_COUNTS": tmp_path / "counts"}
     # The largest problem comes first, and the run stands still at the smallest.
@@ -90,7 +89,7 @@ def test_an_interrupted_command_resumes(nullgpu, study, tmp_path, how, has_folde
     variables = nullgpu.environment(script, env=env)
     env["NULLGPU_COUNTS"].touch()
     with subprocess.Popen(command, cwd=tmp_path, env=variables, stderr=subprocess.PIPE) as run:
-        while "Execute\t" + last[:15] not in env["NULLGPU_COUNTS"].read_text():
+        while "Execute\tfwd x=2x64x8x8" not in env["NULLGPU_COUNTS"].read_text():
             assert run.poll() is None
             time.sleep(0.05)
         run.send_signal(how)
@@ -99,8 +98,9 @@ def test_an_interrupted_command_resumes(nullgpu, study, tmp_path, how, has_folde
 
     resumed = analyze(nullgpu, inputs, env={"XDG_CACHE_HOME": tmp_path / "cache"})
     assert all(each["best"]["verified"] for each in problems_of(resumed))
-    specs = {each["spec"] for each in problems_of(resumed)} & set(resumed.tallies.choices)
-    assert [spec.split()[1] for spec in specs] == [last.split()[1]] != [first.split()[1]]
+    # Advice times one choice of each variant; a search times many.
+    searched = [spec for spec, choices in resumed.tallies.choices.items() if len(choices) > 1]
+    assert [spec.split()[1] for spec in searched] == ["x=2x64x8x8"]
     assert not list(tmp_path.glob("cache/cudnntrace/unfinished/*"))
 
 

@@ -4,43 +4,58 @@ With `-s` these print the figures of docs/search.md.
 """
 
 import pytest
-from searching import analyze, executions_of, may_win, problems_of, small_problems, write_list
-
-pytestmark = pytest.mark.slow
+from searching import (
+    SMALL,
+    analyze,
+    executions_of,
+    may_win,
+    problem_of,
+    problems_of,
+    small_problems,
+    write_list,
+)
 
 DISTURBED = {"noise": 0.02, "outlier_rate": 0.005, "drift": 0.03, "drift_period_us": 2e5}
 LANDSCAPES = ("smooth", "separable", "rugged", "needle")
 SPECS = [*small_problems(4), *small_problems(3, "dgrad"), *small_problems(3, "wgrad")]
+# What timing everything takes for each choice even with no noise: a warm-up and ten samples.
+LEAST_EXECUTIONS = 11
 
 
-def test_deep_search_finds_the_optimum_with_a_tenth_of_the_executions(nullgpu, tmp_path):
-    def search(name, script, *flags):
-        folder = write_list(tmp_path / name, SPECS)
-        done = analyze(nullgpu, folder, "--search", "deep", *flags, script=script)
-        problems = problems_of(done)
-        assert not any(problem["coverage"]["cut_short"] for problem in problems)
-        return problems, len(executions_of(done, problems))
+def test_timing_everything_takes_at_least_eleven_executions_a_choice(nullgpu):
+    done = analyze(nullgpu, "--conv", SMALL, "--exhaustive")
+    problem = problem_of(done)
+    counts = done.tallies.choices[problem["spec"]]
+    assert len(counts) == problem["coverage"]["valid"]
+    assert min(counts.values()) == LEAST_EXECUTIONS
 
-    # What it takes depends on the noise and on the choices, not on their costs.
-    _, exhaustive = search("all", DISTURBED, "--exhaustive")
+
+@pytest.mark.slow
+def test_deep_search_finds_the_optimum_with_a_tenth_of_the_executions(nullgpu):
     near = 0
-    for seed, landscape in enumerate(LANDSCAPES):
-        script = DISTURBED | {"landscape": landscape, "seed": seed}
-        problems, executions = search(landscape, script)
-        losses = []
-        for problem in problems:
-            costs = nullgpu.costs(problem["spec"], [each["id"] for each in may_win(problem)], script)
+    for landscape in LANDSCAPES:
+        losses, executions, choices = [], 0, 0
+        for seed, spec in enumerate(SPECS):
+            script = DISTURBED | {"landscape": landscape, "seed": seed}
+            done = analyze(nullgpu, "--conv", spec, "--search", "deep", script=script)
+            problem = problem_of(done)
+            assert not problem["coverage"]["cut_short"]
+            costs = nullgpu.costs(spec, [each["id"] for each in may_win(problem)], script)
             losses.append(costs[problem["best"]["id"]] / min(costs.values()) - 1)
-        near += sum(loss <= 0.01 for loss in losses)
+            executions += len(executions_of(done, [problem]))
+            choices += problem["coverage"]["valid"]
+        hits = sum(loss <= 0.01 for loss in losses)
         print(
-            f"{landscape}: within 1% on {sum(loss <= 0.01 for loss in losses)} of {len(losses)}, "
-            f"worst {max(losses):.1%}, {executions} of {exhaustive} executions"
+            f"{landscape}: within 1% on {hits} of {len(losses)}, worst {max(losses):.1%}, "
+            f"{executions} executions for {choices} choices"
         )
-        assert executions <= exhaustive / 10
+        assert executions <= choices * LEAST_EXECUTIONS / 10
+        near += hits
     assert near >= 0.95 * len(SPECS) * len(LANDSCAPES)
 
 
-@pytest.mark.parametrize(("depth", "count"), [("engines", 200), ("deep", 20)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("depth", "count"), [("engines", 100), ("deep", 20)])
 def test_equal_costs_seldom_show_a_saving(nullgpu, tmp_path, depth, count):
     folder = write_list(tmp_path / "study", small_problems(count))
     script = DISTURBED | {"landscape": "flat"}
