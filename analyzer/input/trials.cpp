@@ -60,7 +60,7 @@ void TrialFinder::call(const Call& call, bool same_pack) {
   ProblemState& problem = problems_[site.problem];
   auto open = bursts_.find(call.thread);
   if (open != bursts_.end() && open->second.problem != site.problem) {
-    open->second.went_on_after_loss = open->second.lost_a_plan;
+    open->second.went_on_after_loss = open->second.first_loss.has_value();
     close(open);
     open = bursts_.end();
   }
@@ -75,7 +75,7 @@ void TrialFinder::call(const Call& call, bool same_pack) {
   const bool repeats =
       !burst.calls.empty() && sites_[burst.calls.back().call.site].choice == site.choice;
   burst.repeats = repeats ? burst.repeats + 1 : 0;
-  burst.went_on_after_loss = burst.lost_a_plan;
+  burst.went_on_after_loss = burst.first_loss.has_value();
   burst.calls.push_back({call, same_pack});
   if (burst.repeats >= kMaxRepeats || burst.calls.size() >= kMaxHeldEvents) close(open);
 }
@@ -94,7 +94,7 @@ void TrialFinder::preparation(const Preparation& preparation) {
       burst.preparations.emplace_back(burst.calls.size(), preparation);
       return;
     }
-    burst.went_on_after_loss = burst.lost_a_plan;
+    burst.went_on_after_loss = burst.first_loss.has_value();
     close(open);
   }
   sink_.preparation(preparation);
@@ -108,7 +108,8 @@ void TrialFinder::step(const ModelName& model, int64_t thread, std::optional<int
 void TrialFinder::plan_destroyed(uint32_t site, int64_t thread) {
   const auto open = bursts_.find(thread);
   if (open != bursts_.end() && open->second.problem == sites_[site].problem) {
-    open->second.lost_a_plan = true;
+    Burst& burst = open->second;
+    if (!burst.first_loss) burst.first_loss = burst.calls.size();
   }
 }
 
@@ -157,10 +158,13 @@ size_t TrialFinder::count_trials(const Burst& burst) const {
       count_distinct(choices) == 1) {
     return sharing;
   }
-  // Tuners build their candidates first. With no plan built, the source does not tell.
-  if (burst.plans_built == 1) return 0;
-  if (shares_among_choices && changes_pack) return sharing;
   const size_t distinct = count_distinct(successful);
+  // A tuner that builds each plan just before its trial at least keeps them all until the end.
+  const bool kept_rivals = burst.went_on_after_loss && distinct >= 3 &&
+                           count_distinct(Choices(choices).first(*burst.first_loss)) >= distinct;
+  // Others build their candidates first. With no plan built, the source does not tell.
+  if (burst.plans_built == 1 && !kept_rivals) return 0;
+  if (shares_among_choices && changes_pack) return sharing;
   const bool is_tuning = (distinct >= 2 && burst.went_on_after_loss) ||
                          ((distinct >= 3 || shares_among_choices) && is_sweep(choices));
   return is_tuning ? count_before_winner(choices) : 0;

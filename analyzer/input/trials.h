@@ -53,7 +53,7 @@ class TrialFinder {
     std::vector<HeldCall> calls;
     std::vector<std::pair<size_t, Preparation>> preparations;  // Each after that many calls.
     size_t repeats = 0;                                        // Of the last call's choice.
-    bool lost_a_plan = false;
+    std::optional<size_t> first_loss;  // A plan was destroyed after that many calls.
     bool went_on_after_loss = false;
   };
   using Bursts = std::map<int64_t, Burst>;

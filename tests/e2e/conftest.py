@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from tracing import Tracer
 
 REPO = Path(__file__).resolve().parents[2]
 
@@ -155,6 +156,11 @@ def make_nullgpu(build, tmp_path_factory):
 @pytest.fixture
 def nullgpu(make_nullgpu, tmp_path):
     return make_nullgpu(tmp_path)
+
+
+@pytest.fixture
+def tracer(nullgpu):
+    return Tracer(nullgpu)
 
 
 @pytest.fixture(scope="session")

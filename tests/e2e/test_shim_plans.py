@@ -1,0 +1,47 @@
+"""Every way in which a program comes by a plan and runs it, on real cuDNN and the null GPU."""
+
+import pytest
+from tracing import records
+
+SPEC = "fwd x=2x16x8x8 w=32x16x3x3 pad=1 stride=1 dilation=1 dtype=f16 layout=nhwc"
+UNCHECKED = {"check_buffers": False}
+
+
+def summary(problem):
+    return problem["spec"], problem["selected"]["id"], problem["calls"], problem["trial_calls"]
+
+
+def test_a_hand_named_engine_on_the_second_device(tracer):
+    tracer.scenario("second_device", script=UNCHECKED | {"devices": 2})
+    assert summary(tracer.problem()) == (SPEC, "eng0{}", 3, 0)
+    assert {site["device"] for site in records(tracer.trace(), "site")} == {1}
+    assert tracer.model()["traced_device"].startswith("nullgpu")
+
+
+def test_a_plan_from_json(tracer):
+    choice = tracer.scenario("from_json", "plain", script=UNCHECKED).json()
+    assert summary(tracer.problem()) == (SPEC, choice, 3, 0)
+
+
+def test_a_fused_plan_from_json(tracer):
+    choice = tracer.scenario("from_json", "fused", script=UNCHECKED).json()
+    (problem,) = (problem for problem in tracer.model()["problems"] if problem["calls"])
+    assert problem["operations"] == ["conv_fwd", "add", "add", "relu_fwd"]
+    assert summary(problem)[1:] == (choice, 3, 0)
+
+
+@pytest.mark.parametrize("style", ["pytorch", "frontend", "xla"])
+def test_trials_are_told_from_calls(tracer, style):
+    winner = tracer.scenario("autotune", style, script=UNCHECKED).json()
+    assert summary(tracer.problem()) == (SPEC, winner, 5, 8)
+
+
+def test_captured_calls_are_marked_and_the_report_says_so(tracer):
+    stream = tracer.scenario("capture", script=UNCHECKED).json()
+    problem = tracer.problem()
+    assert (problem["calls"], problem["captured_calls"]) == (4, 3)
+    assert {site["stream"] for site in records(tracer.trace(), "site") if "choice" in site} == {
+        stream
+    }
+    report = tracer.nullgpu.run(tracer.build.analyze, "traces", "--no-replay", gpu=False)
+    assert "replays" in report.stdout + report.stderr

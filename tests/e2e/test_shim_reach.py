@@ -1,0 +1,257 @@
+"""The shim finds cuDNN however a program binds to it, and says why where it cannot."""
+
+import ctypes
+import shutil
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from cudnn_releases import RELEASES, cudnn_release
+from tracing import count_calls, only_warning, records
+
+LOAD_PLUGINS = """
+import ctypes as c, sys
+plugins = [c.CDLL(path, int(mode)) for path, mode in zip(sys.argv[1::2], sys.argv[2::2])]
+for _ in range(2):
+    for number, plugin in enumerate(plugins, 1):
+        words = [b"", b"model=plugin%d" % number, b"calls=%d" % number]
+        plugin.run_client(3, (c.c_char_p * 3)(*words))
+"""
+UNUSUAL_LEGACY = {
+    "fwd x=2x8x9x12 w=16x4x3x3 pad=1x2 stride=2x1 dilation=1x2 dtype=f16 layout=nhwc"
+    " align=8x32x32 beta=0.5 api=legacy math=tensor_op",
+    "dgrad x=2x8x9x12 w=16x4x3x3 pad=1x2 stride=2x1 dilation=1x2 dtype=f16 layout=nhwc"
+    " align=8x32x32 api=legacy math=tensor_op",
+    "wgrad x=2x8x9x12 w=16x4x3x3 pad=1x2 stride=2x1 dilation=1x2 dtype=f16 layout=nhwc"
+    " align=32x32x8 alpha=0.5 beta=1 api=legacy math=tensor_op",
+    "fwd x=1x2x4x5x6 w=3x2x1x2x3 pad=0 stride=1 dilation=1 dtype=f64 layout=nchw mode=conv"
+    " alpha=2 api=legacy",
+    "fwd x=2x4x6x6 w=8x4x3x3 pad=0 stride=1 dilation=1 dtype=f32 layout=nchw beta=0.5 bias=f32"
+    " act=relu api=legacy",
+    "graph ops=bias_grad x=2x8x4x4 dtype=f32 api=legacy",
+}
+
+
+def python(tracer, code, *arguments, **options):
+    return tracer.run(sys.executable, "-c", code, *arguments, **options)
+
+
+def versions_and_calls(tracer):
+    models = tracer.models().items()
+    return {name: (model["traced_cudnn_version"], model["calls"]) for name, model in models}
+
+
+def test_a_library_that_is_loaded_privately(tracer):
+    python(tracer, LOAD_PLUGINS, tracer.clients / "libplugin_cudnn7.so", ctypes.RTLD_LOCAL)
+    assert versions_and_calls(tracer) == {"plugin1": (7605, 2)}
+
+
+def test_two_wheels_each_keep_their_own_copy(tracer):
+    plugins = [tracer.clients / f"libplugin_cudnn{name}.so" for name in ("7", "_renamed")]
+    python(tracer, LOAD_PLUGINS, plugins[0], ctypes.RTLD_LOCAL, plugins[1], ctypes.RTLD_LOCAL)
+    assert versions_and_calls(tracer) == {"plugin1": (7605, 2), "plugin2": (7501, 4)}
+    paths = {environment["cudnn_path"] for environment in records(tracer.trace(), "environment")}
+    assert paths == {f"{tracer.clients}/libcudnn{name}.so.7" for name in ("", "-1a2b3c")}
+
+
+@pytest.mark.parametrize(("library", "version"), [(".so.8", 7605), ("-1a2b3c.so.7", 7501)])
+def test_a_global_cudnn_wins_only_where_it_would_without_the_shim(tracer, library, version):
+    code = f"import ctypes; ctypes.CDLL('{tracer.clients}/libcudnn{library}', ctypes.RTLD_GLOBAL)"
+    python(tracer, code + LOAD_PLUGINS, tracer.clients / "libplugin_cudnn7.so", ctypes.RTLD_LOCAL)
+    assert versions_and_calls(tracer) == {"plugin1": (version, 2)}
+
+
+def test_dlsym_on_a_renamed_cudnn_7(tracer):
+    library = tracer.clients / "libcudnn-1a2b3c.so.7"
+    tracer.scenario("legacy_one_algorithm", 0, 0, library=library, gpu=False)
+    assert versions_and_calls(tracer) == {"shim_scenarios": (7501, 2)}
+    assert tracer.problem()["offered"] == ["IMPLICIT_GEMM"]
+
+
+@pytest.mark.parametrize("mode", ["absent", "RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_other_look_ups_are_not_disturbed(tracer, mode):
+    load = f"c.CDLL('{tracer.clients}/libcudnn.so.7', c.{mode})"
+    code = (
+        f"import ctypes as c; library = {'c.CDLL(None)' if mode == 'absent' else load}\n"
+        f"c.CDLL('{tracer.clients}/liblookups.so').show_lookups(c.c_void_p(library._handle))"
+    )
+    plain = tracer.nullgpu.run(sys.executable, "-c", code, gpu=False).stdout
+    assert "default lookups_own_symbol: found=1" in plain
+    assert python(tracer, code).stdout == plain
+    assert not tracer.traces()
+
+
+def test_a_hook_with_no_cudnn_behind_it_refuses(tracer):
+    done = python(tracer, f"import ctypes; ctypes.CDLL('{tracer.clients}/liblookups.so').probe()")
+    assert done.stdout == "refused\n" and "no loaded cuDNN has it" in only_warning(done)
+
+
+def notes_of(tracer, *command, **options):
+    done = tracer.run(*command, CUDNNTRACE_NOTES="notes", CUDNNTRACE_VERBOSE=1, **options)
+    ((kind, _, detail),) = (line.split(" ", 2) for line in (tracer.folder / "notes").open())
+    assert detail.strip() in done.stderr
+    return kind, done.stderr
+
+
+def test_verbose_says_what_was_hooked_and_where_the_trace_goes(tracer):
+    kind, said = notes_of(tracer, tracer.clients / "shim_client", "calls=1")
+    assert kind == "trace" and f"recording into {tracer.trace()}" in said
+    assert f"functions of cuDNN 8000 in {tracer.clients}/libcudnn.so.8" in said
+
+
+def test_cudnn_was_never_loaded(tracer):
+    assert notes_of(tracer, shutil.which("true"))[0] == "absent"
+
+
+def test_cudnn_is_linked_statically(tracer):
+    kind, said = notes_of(tracer, tracer.clients / "static_client", "calls=3")
+    assert kind == "static" and "linked statically into the program" in said
+
+
+def test_cudnn_was_loaded_and_ran_no_convolution(tracer):
+    assert notes_of(tracer, tracer.clients / "shim_client", "calls=0")[0] == "idle"
+    analysis = tracer.analyze(check=False)
+    assert analysis.returncode == 2 and "was loaded and ran no convolution" in analysis.stderr
+
+
+def test_cudnn_could_not_start(tracer):
+    tracer.client("calls=1", check=False, CUDNN_LOGDEST_DBG="refuse")
+    assert "cudnnCreate failed with status 9" in tracer.analyze(check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        (["-u", "-X", "utf8", "-Wignore", "src/my train.py", "--model", "x.py"], "my train"),
+        (["-Bm", "src.fit"], "fit"),
+        (["src"], "src"),
+        (["src/spawn.py"], "spawn"),
+        (["-c", "import src.fit"], "python"),
+    ],
+)
+def test_the_model_is_named_after_the_script(tracer, words, name):
+    call = (
+        f"import ctypes as c; plugin = c.CDLL('{tracer.clients}/libplugin_cudnn7.so');"
+        " plugin.run_client(2, (c.c_char_p * 2)(b'', b'calls=1'))"
+    )
+    spawn = (
+        f"import multiprocessing as m\nif __name__ != '__main__': {call}\n"
+        "else: m.get_context('spawn').Process().start()"
+    )
+    (tracer.folder / "src").mkdir()
+    for script in ("my train", "fit", "__main__", "spawn"):
+        (tracer.folder / f"src/{script}.py").write_text(spawn if script == "spawn" else call)
+    tracer.run(sys.executable, *words)
+    assert records(tracer.trace(), "site")[0]["model"] == {"name": name}
+
+
+def test_markers_name_models_and_count_steps(tracer):
+    actions = ["step", "calls=1", "model=a", *["step", "threads=2", "shared=2"] * 3]
+    tracer.client(*actions, "model=", "step", "calls=1", CUDNNTRACE_MODEL="job")
+    found = {name: (model["steps"], model["calls"]) for name, model in tracer.models().items()}
+    assert found == {"job": (2, 2), "a": (3, 12)}
+
+
+def test_markers_do_nothing_without_the_shim(tracer):
+    tracer.nullgpu.run(tracer.clients / "shim_client", "model=a", "step", "calls=1", gpu=False)
+    assert not tracer.traces()
+
+
+def test_the_marker_header_is_plain_c(repo):
+    strict = ["-std=c89", "-pedantic", "-Wall", "-Wextra", "-Werror", "-Dinline=__inline__"]
+    header = repo / "shim/include/cudnntrace.h"
+    subprocess.run(["cc", *strict, "-fsyntax-only", "-xc", header], check=True)
+
+
+def test_no_variable_but_the_listed_ones_reaches_the_trace(tracer):
+    tracer.client("calls=1", "model=", API_TOKEN="s3cr3t")
+    assert b"s3cr3t" not in tracer.trace().read_bytes()
+
+
+def specs_of(tracer):
+    return {problem["spec"].split(" id=")[0] for problem in tracer.model()["problems"]}
+
+
+def test_legacy_descriptors_are_recorded_in_full(tracer, repo):
+    script = repo / "tests/e2e/unusual_calls.py"
+    unchecked = {"check_buffers": False}
+    tracer.run(sys.executable, script, "libcudnn.so.9", "legacy", gpu=True, script=unchecked)
+    assert specs_of(tracer) == UNUSUAL_LEGACY
+    (find,) = records(tracer.trace(), "preparation")
+    assert find["kind"] == "FIND" and find["count"] > 0
+
+
+def check_graph_calls(tracer, repo, **env):
+    script = repo / "tests/e2e/unusual_calls.py"
+    unchecked = {"check_buffers": False}
+    done = tracer.run(
+        sys.executable, script, "libcudnn.so.9", "graph", gpu=True, script=unchecked, **env
+    )
+    shape = "x=2x16x8x8 w=32x16x3x3"
+    usual = "stride=1 dilation=1 dtype=f16 layout=nhwc"
+    assert specs_of(tracer) == {
+        f"fwd {shape} pad=1x2 {usual} post_pad=0x1",
+        f"fwd {shape} pad=1 {usual} align=16x32x32 mode=conv beta=0.5",
+        f"graph ops=conv_fwd+add+add+relu_fwd {shape} dtype=f16",
+    }
+    traced = Counter(problem["selected"]["id"] for problem in tracer.model()["problems"])
+    assert traced == Counter(event.choice for event in done.tallies.executions)
+
+
+def test_graphs_are_recorded_in_full(tracer, repo):
+    check_graph_calls(tracer, repo)
+
+
+def check_bad_arguments(tracer, repo, library, **env):
+    words = [sys.executable, "-B", repo / "tests/e2e/shim_scenarios.py", library, "bad_arguments"]
+    plain = tracer.nullgpu.run(*words, gpu=False, env=env).json()
+    assert sum(bool(answer) for _, _, answer in plain) > 60
+    assert tracer.run(*words, **env).json() == plain
+
+
+def test_bad_arguments_get_the_answer_and_message_of_real_cudnn(tracer, repo):
+    check_bad_arguments(tracer, repo, tracer.build.nullgpu / "libcudnn.so.9")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
+def test_legacy_calls_of_other_releases(tracer, repo, release):
+    """With no GPU there is no handle, so cuDNN refuses each call, and that is what is recorded."""
+    folder = cudnn_release(release)
+    library = folder / f"libcudnn.so.{release[0]}"
+    script = repo / "tests/e2e/unusual_calls.py"
+    tracer.run(sys.executable, script, library, "legacy", LD_LIBRARY_PATH=folder)
+    (environment,) = records(tracer.trace(), "environment")
+    assert environment == {"cudnn_version": RELEASES[release], "cudnn_path": str(library)}
+    bad_param = 3 if release < "9" else 2002
+    assert [site["status"] for site in records(tracer.trace(), "site")] == [bad_param] * 6
+    assert count_calls(tracer.trace()) == 6
+    problems = records(tracer.trace(), "problem")
+    assert [p.get("op", "FWD") for p in problems] == [
+        "FWD",
+        "DGRAD",
+        "WGRAD",
+        "FWD",
+        "FWD",
+        "GRAPH",
+    ]
+    assert (problems[0]["groups"], problems[0]["math_type"], problems[0]["beta"]) == (2, 1, 0.5)
+    check_bad_arguments(tracer, repo, library, LD_LIBRARY_PATH=folder)
+
+
+@pytest.mark.slow
+def test_graphs_and_tuning_with_another_cudnn_9(tracer, repo):
+    folder = cudnn_release("9.10.2.21")
+    env = {"NULLGPU_REAL_CUDNN_DIR": folder, "LD_LIBRARY_PATH": folder}
+    check_graph_calls(tracer, repo, **env)
+    assert tracer.model()["traced_cudnn_version"] == 91002
+    (tracer.folder / "tuning").write_text(
+        "cudnntrace-tuning: 1\ncudnn: 9.10.2\n"
+        "fwd x=2x16x8x8 w=32x16x3x3 pad=1 dtype=f16 layout=nhwc -> eng0{}\n"
+    )
+    unchecked = {"check_buffers": False}
+    done = tracer.scenario(
+        "heuristics", "plain", script=unchecked, CUDNNTRACE_TUNING="tuning", **env
+    )
+    assert [event.choice for event in done.tallies.executions] == ["eng0{}"]

@@ -1,0 +1,89 @@
+"""What the shim's tests share: its small clients, and two ways to read a trace."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[2]
+
+
+def decoded(path):
+    """The trace as protoc prints it. Fails if the file is not valid protobuf."""
+    command = ["protoc", f"-I{REPO}", "--decode=cudnntrace.Trace", REPO / "proto/trace.proto"]
+    return subprocess.run(command, input=path.read_bytes(), capture_output=True, check=True).stdout
+
+
+def count_calls(path):
+    return decoded(path).count(b"\n  call: ")
+
+
+def records(path, kind):
+    """The records of one kind, as dictionaries. A repeated field keeps its last value."""
+    found, open_messages = [], [{}]
+    for line in decoded(path).decode().splitlines():
+        name, _, value = line.strip().partition(" ")
+        if value == "{":
+            open_messages[-1][name] = {}
+            open_messages.append(open_messages[-1][name])
+        elif name == "}":
+            message = open_messages.pop()
+            if len(open_messages) == 1 and kind in message:
+                found.append(message[kind])
+        else:
+            is_word = value[0].isalpha()
+            open_messages[-1][name[:-1]] = value if is_word else ast.literal_eval(value)
+    return found
+
+
+class Tracer:
+    """Runs commands under the shim in one test's folder, and reads what they leave."""
+
+    def __init__(self, nullgpu):
+        self.nullgpu = nullgpu
+        self.build = nullgpu.build
+        self.folder = nullgpu.folder
+        self.clients = nullgpu.build.root / "tests/shim"
+
+    def run(self, *command, gpu=False, disk=None, check=True, script=None, **env):
+        preload = f"{self.build.shim}:{self.clients}/libbad_disk.so" if disk else self.build.shim
+        env |= {"BAD_DISK": disk} if disk else {}
+        return self.nullgpu.run(
+            *command, gpu=gpu, preload=preload, check=check, script=script, env=env
+        )
+
+    def client(self, *actions, **options):
+        return self.run(self.clients / "shim_client", *actions, **options)
+
+    def scenario(self, *words, library="libcudnn.so.9", gpu=True, **options):
+        """One of shim_scenarios.py."""
+        script = REPO / "tests/e2e/shim_scenarios.py"
+        return self.run(sys.executable, "-B", script, library, *words, gpu=gpu, **options)
+
+    def traces(self):
+        return sorted(self.folder.glob("traces/*"))
+
+    def trace(self):
+        (path,) = self.traces()
+        return path
+
+    def analyze(self, *inputs, check=True):
+        words = [self.build.analyze, *(inputs or ["traces"]), "--no-replay", "--json", "-"]
+        return self.nullgpu.run(*words, gpu=False, check=check)
+
+    def models(self):
+        return {model["name"]: model for model in self.analyze().json()["models"]}
+
+    def model(self):
+        (model,) = self.models().values()
+        return model
+
+    def problem(self):
+        (problem,) = self.model()["problems"]
+        return problem
+
+
+def only_warning(done):
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("cudnntrace: warning: ")
+    return line

@@ -1,0 +1,42 @@
+/* Preloaded after the shim, it gives trace files the file system that BAD_DISK names:
+ * `no_mmap`, `nfs`, or `full` (at 64 KiB). Mapping a trace on `nfs` aborts. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static int is_on(const char* kind, int file) {
+  char link[32], path[4096] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+  return strcmp(getenv("BAD_DISK"), kind) == 0 && readlink(link, path, sizeof path - 1) > 0 &&
+         strstr(path, ".trace");
+}
+
+void* mmap(void* at, size_t bytes, int protection, int flags, int file, off_t offset) {
+  if (is_on("nfs", file)) abort();
+  if (!is_on("no_mmap", file)) {
+    return (void*)syscall(SYS_mmap, at, bytes, protection, flags, file, offset);
+  }
+  errno = ENODEV;
+  return MAP_FAILED;
+}
+
+int fstatfs(int file, struct statfs* system) {
+  const int result = (int)syscall(SYS_fstatfs, file, system);
+  if (is_on("nfs", file)) system->f_type = 0x6969;
+  return result;
+}
+
+ssize_t pwrite(int file, const void* bytes, size_t count, off_t offset) {
+  const off_t room = 65536 - offset;
+  if (offset + (off_t)count > 65536 && is_on("full", file)) {
+    if (room <= 0) return errno = ENOSPC, -1;
+    count = room;
+  }
+  return syscall(SYS_pwrite64, file, bytes, count, offset);
+}
