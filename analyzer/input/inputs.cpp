@@ -49,13 +49,8 @@ class Broadcast : public Sink {
   const std::vector<Sink*>& sinks_;
 };
 
-// The start of a trace or of cuDNN's log has the process and the time, so two runs never share it.
-bool identifies_a_run(std::string_view head) {
-  const std::optional<StreamStart> start = read_stream_start(head);
-  return start ? start->kind == StreamKind::kTrace : head.find("i! Process=") != head.npos;
-}
-
-// Keeps the largest of each run's copies: another may have been made while the run went on.
+// The start of a trace has the process and the time, so two runs never share it. Keeps the largest
+// of each run's copies: another may have been made while the run went on.
 void drop_copies(std::vector<InputFile>& files) {
   std::map<uint64_t, const InputFile*> kept;
   std::set<std::string> copies;
@@ -63,7 +58,8 @@ void drop_copies(std::vector<InputFile>& files) {
     if (!file.regular || files.size() == 1) continue;
     try {
       const FileSource bytes(file.path);
-      if (!identifies_a_run(bytes.head())) continue;
+      const std::optional<StreamStart> start = read_stream_start(bytes.head());
+      if (!start || start->kind != StreamKind::kTrace) continue;
       const auto [entry, is_new] = kept.emplace(stable_hash(bytes.head()), &file);
       if (is_new) continue;
       const InputFile* copy = &file;
@@ -93,19 +89,19 @@ Content read_file(const InputFile& file, Sink& sink, InputSummary& summary) {
     }
     return Content::kRead;
   }
-  const bool is_by_product = !file.named && (is_report(head) || is_tuning_file(head) ||
-                                             is_named_like_by_product(file.path));
+  const bool is_by_product =
+      is_report(head) ||
+      (!file.named && (is_tuning_file(head) || is_named_like_by_product(file.path)));
   if (head.empty() && !is_by_product) throw UserError(bytes.name() + ": it is empty");
-  if (file.named && is_report(head) && !identifies_a_run(head)) {
-    throw UserError(bytes.name() + ": it is a report; give the traces that it was made from");
-  }
   // A job's output may hold calls, whatever else it holds.
   const std::optional<TextEncoding> encoding = encoding_of(head);
   if (encoding &&
       read_text(bytes, {bytes.name(), *encoding, !is_by_product}, sink, summary.invalid_lines)) {
     return Content::kRead;
   }
-  return is_by_product ? Content::kByProduct : Content::kForeign;
+  if (!is_by_product) return Content::kForeign;
+  if (!file.named) return Content::kByProduct;
+  throw UserError(bytes.name() + ": it is a report; give the traces that it was made from");
 }
 
 std::string foreign_fault(const std::vector<std::string>& paths) {
