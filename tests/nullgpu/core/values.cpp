@@ -89,13 +89,23 @@ struct Term {
 };
 using Axes = std::vector<std::vector<Term>>;
 
+// Checking results is most of what a search costs here, and this loop is most of that.
+[[gnu::flatten]] double sum_innermost(Reader& first, Reader& second, const std::vector<Term>& axis,
+                                      Term base) {
+  double sum = 0;
+  for (const Term& term : axis) {
+    sum += first.at_offset(base.first + term.first) * second.at_offset(base.second + term.second);
+  }
+  return sum;
+}
+
 // Sums first x second over every way to pick one term from each axis.
 double sum_products(Reader& first, Reader& second, const Axes& axes, size_t axis, Term base) {
+  if (axis + 1 == axes.size()) return sum_innermost(first, second, axes[axis], base);
   double sum = 0;
   for (const Term& term : axes[axis]) {
     const Term at = {base.first + term.first, base.second + term.second};
-    sum += axis + 1 == axes.size() ? first.at_offset(at.first) * second.at_offset(at.second)
-                                   : sum_products(first, second, axes, axis + 1, at);
+    sum += sum_products(first, second, axes, axis + 1, at);
   }
   return sum;
 }
@@ -148,6 +158,11 @@ Axes terms_of(const Problem& p, const Dims& index) {
       }
     }
   }
+  // Innermost goes a long axis whose elements lie close together, where a Reader is quick.
+  std::ranges::sort(axes, {}, [](const std::vector<Term>& axis) {
+    const bool is_long = axis.size() > 3;
+    return std::pair(is_long, is_long ? -std::abs(axis[1].first - axis[0].first) : 0);
+  });
   return axes;
 }
 
