@@ -14,6 +14,7 @@ namespace {
 
 // Counts decide, not host times, in which the first call's loading of cuDNN outweighs the rest.
 constexpr int64_t kManyTrials = 20;
+constexpr int64_t kManyFinds = 3;  // Each tries every algorithm.
 constexpr int64_t kManyPlans = 200;
 constexpr int64_t kManyPlansAProblem = 5;
 // A feature pyramid runs one filter at five sizes, and an epoch's last batch may be short.
@@ -24,6 +25,7 @@ constexpr double kLate = 0.5;
 struct Effort {
   int64_t trials = 0;
   int64_t plans = 0;
+  int64_t finds = 0;
   double trial_us = 0;
   double preparation_us = 0;
 };
@@ -36,18 +38,25 @@ Effort effort_since(const ModelResult& model, double first_seen) {
     if (use.first_seen < first_seen) continue;
     effort.trials += use.trial_calls;
     effort.plans += use.plans_built;
+    effort.finds += use.find_calls;
     effort.trial_us += static_cast<double>(use.trial_ns) / 1e3 / processes;
     effort.preparation_us += static_cast<double>(use.preparation_ns) / 1e3 / processes;
   }
   effort.trials /= processes;
   effort.plans /= processes;
+  effort.finds /= processes;
   return effort;
+}
+
+std::string describe(const Effort& effort) {
+  if (effort.finds > 0 && effort.plans == 0) return counted(effort.finds, "Find call");
+  return counted(effort.trials, "trial") + " and " + counted(effort.plans, "plan");
 }
 
 void add_host_time(const ModelResult& model, const Effort& effort, Finding& finding) {
   if (model.level != Level::kMeasured || effort.trial_us + effort.preparation_us <= 0) return;
   finding.evidence.push_back(
-      fmt::format("By the trace's clock, a process spent {} on those trials and {} on heuristics, "
+      fmt::format("By the trace's clock, a process spent {} on trials and {} on heuristics, "
                   "plans and Find calls.",
                   format_time(effort.trial_us), format_time(effort.preparation_us)));
 }
@@ -57,12 +66,11 @@ void add_host_time(const ModelResult& model, const Effort& effort, Finding& find
 void find_autotune(const ModelResult& model, Findings& findings) {
   const Effort effort = effort_since(model, 0);
   const int64_t problems = std::ssize(model.problems);
-  const bool tries = effort.trials >= kManyTrials;
+  const bool tries = effort.trials >= kManyTrials || effort.finds >= kManyFinds;
   if (!tries && effort.plans < std::max(kManyPlans, kManyPlansAProblem * problems)) return;
 
   Finding finding{"autotune", "",
-                  fmt::format("Each process runs {} and builds {} to choose for {}.",
-                              counted(effort.trials, "trial"), counted(effort.plans, "plan"),
+                  fmt::format("Each process spends {} on choosing for {}.", describe(effort),
                               counted(problems, "problem"))};
   finding.evidence.emplace_back("This is paid again at every start, and is no part of a step.");
   add_host_time(model, effort, finding);
@@ -109,10 +117,10 @@ void find_dynamic_shapes(const ModelResult& model, Findings& findings) {
                   format_count(late_problems), counted(std::ssize(model.problems), "problem"))};
   finding.evidence = {fmt::format("One layer ran at {} input shapes, the latest being {}",
                                   worst->shapes.size(), to_short_spec(worst->latest->problem)),
-                      fmt::format("The late ones cost a process {} and {}.",
-                                  counted(effort.trials, "trial"), counted(effort.plans, "plan"))};
+                      "The late ones cost a process " + describe(effort) + "."};
   add_host_time(model, effort, finding);
-  if (effort.trials > 0) finding.changes = {"PyTorch: torch.backends.cudnn.benchmark = False"};
+  if (effort.trials + effort.finds > 0)
+    finding.changes = {"PyTorch: torch.backends.cudnn.benchmark = False"};
   finding.changes.emplace_back(
       "PyTorch: pad inputs to a few fixed sizes with torch.nn.functional.pad, and use "
       "DataLoader(..., drop_last=True)");

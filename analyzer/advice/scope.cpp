@@ -31,9 +31,7 @@ std::string Scope::describe_time(double us) const {
   return fmt::format("{} {} ({:.0f}%)", format_time(us), period(), 100 * share_of(us));
 }
 
-std::string Scope::describe_saving(double us) const {
-  return fmt::format("saves {:.0f}% of the time in cuDNN.", 100 * share_of(us));
-}
+std::string Scope::describe_saving(double us) const { return "saves " + describe_time(us) + "."; }
 
 std::vector<Scope> scopes_of(const ModelResult& model, const Constraints& constraints,
                              const TryVariants& try_variants) {

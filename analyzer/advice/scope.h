@@ -32,7 +32,7 @@ struct Scope {
   std::string period() const;
   // `1.20 ms a step (12%)`.
   std::string describe_time(double us) const;
-  // `saves 12% of the time in cuDNN.` Reports add the time itself.
+  // The end of a message: `saves 1.20 ms a step (12%).`
   std::string describe_saving(double us) const;
 
   double total_weight = 0;

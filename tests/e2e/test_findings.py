@@ -39,6 +39,7 @@ def test_layout_advice_follows_the_measurement(nullgpu, factor, expected):
 def test_a_healthy_model_has_nothing_worth_changing(nullgpu, build):
     flags = ["--dtype", "f16", "--layout", "nhwc", "--steps", 2]
     nullgpu.run(build.resnet50_convs, *flags, preload=build.shim)
-    flags = ["traces", "--search", "heuristics"]
-    done = nullgpu.run(build.analyze, *flags, script={"landscape": "flat"}, tally=False)
-    assert "nothing worth changing" in done.stdout
+    words = [build.analyze, "traces", "--search", "heuristics"]
+    assert "nothing worth changing" in nullgpu.run(*words, gpu=False).stdout
+    done = nullgpu.run(*words, "--filter", "x=32x512x7x7", script={"landscape": "flat"})
+    assert "nothing worth changing." in done.stdout

@@ -243,8 +243,8 @@ TEST_F(AdviceTest, AutotuneCountsWhatOneProcessSpends) {
   ProblemUse& use = add(kHalfLast).use;
   use.trial_calls = use.plans_built = 8 * 40;
   use.trial_ns = 8 * 2'000'000;
-  EXPECT_TRUE(says(only("autotune"), "runs 40 trials and builds 40 plans"));
-  EXPECT_TRUE(says(only("autotune"), "2.00 ms on those trials"));
+  EXPECT_TRUE(says(only("autotune"), "40 trials and 40 plans"));
+  EXPECT_TRUE(says(only("autotune"), "2.00 ms on trials"));
   use.trial_calls = use.plans_built = 8 * 2;
   EXPECT_EQ(kinds(), "");
 }
