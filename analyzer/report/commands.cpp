@@ -136,13 +136,13 @@ NextStep next_step(const Report& report) {
     return {"run your program with the tuning file",
             {"cudnn-trace", "run", option("--tuning", report.saved_tuning), "-- YOUR_COMMAND"}};
   }
-  if (report.options.shard) return {"once every shard is done, merge", analysis_command(report)};
+  if (report.options.shard) return {"merge the shards once all are done", analysis_command(report)};
   const Level level = lowest_level(report);
   if (level == Level::kMeasured) return after_measuring(report);
   if (level == Level::kTraced) return after_tracing(report);
   SearchOptions on_a_gpu = report.options;
   on_a_gpu.device.gpu.clear();
-  return {"measure, on a machine with the GPU", command_for(report.request, on_a_gpu)};
+  return {"measure on a machine with the GPU", command_for(report.request, on_a_gpu)};
 }
 
 Command analysis_command(const Report& report) {

@@ -6,6 +6,41 @@
 #include "analyzer/support/units.h"
 
 namespace cudnntrace {
+namespace {
+
+// Sums calls, so that their rates are weighed by their times.
+class Work {
+ public:
+  void add(const DeviceInfo& device, const Problem& problem, const Candidate& candidate,
+           double calls) {
+    const double flops = calls * flops_of(problem);
+    if (!candidate.timing || candidate.timing->median_us <= 0 || flops <= 0) return;
+    const double bytes = calls * bytes_of(problem);
+    flops_ += flops;
+    bytes_ += bytes;
+    seconds_ += calls * candidate.timing->median_us * 1e-6;
+    const std::optional<double> peak = peak_flops_for(device, problem, candidate);
+    if (peak && device.peak_bytes_per_second > 0) {
+      least_seconds_ += std::max(flops / *peak, bytes / device.peak_bytes_per_second);
+    } else {
+      knows_roof_ = false;
+    }
+  }
+
+  Throughput throughput() const {
+    if (seconds_ == 0) return {};
+    Throughput rate{flops_ / seconds_ / 1e12, bytes_ / seconds_ / 1e9};
+    if (knows_roof_) rate.roofline_share = least_seconds_ / seconds_;
+    return rate;
+  }
+
+ private:
+  double flops_ = 0, bytes_ = 0, seconds_ = 0;
+  double least_seconds_ = 0;  // That the device allows.
+  bool knows_roof_ = true;
+};
+
+}  // namespace
 
 Totals totals_of(const ModelResult& model) {
   Totals totals;
@@ -32,12 +67,15 @@ std::optional<Headline> headline_of(const ModelResult& model) {
   // Problems are timed independently, so their margins add in quadrature.
   double margin_below = 0;
   double margin_above = 0;
+  Work selected, best;
   for (const ProblemResult& problem : model.problems) {
     if (!speed_up_of(problem)) continue;
     const double calls = problem.use.calls_per_step;
     ++headline.problems;
     headline.picked_best += problem.best == problem.selected;
     headline.selected_us += calls * *problem.time_us(problem.selected);
+    selected.add(model.device, problem.use.problem, *problem.at(problem.selected), calls);
+    best.add(model.device, problem.use.problem, *problem.at(problem.best), calls);
     const Saving saving = step_saving_of(problem).value_or(Saving{});
     headline.saving.us += saving.us;
     margin_below = std::hypot(margin_below, saving.us - saving.low_us);
@@ -51,6 +89,8 @@ std::optional<Headline> headline_of(const ModelResult& model) {
   headline.best_us = headline.selected_us - headline.saving.us;
   headline.saving.low_us = headline.saving.us - margin_below;
   headline.saving.high_us = headline.saving.us + margin_above;
+  headline.selected_rate = selected.throughput();
+  headline.best_rate = best.throughput();
   return headline;
 }
 
@@ -120,17 +160,9 @@ std::optional<double> peak_flops_for(const DeviceInfo& device, const Problem& pr
 
 Throughput throughput_of(const DeviceInfo& device, const Problem& problem,
                          const Candidate& candidate) {
-  const double flops = flops_of(problem);
-  if (!candidate.timing || candidate.timing->median_us <= 0 || flops <= 0) return {};
-  const double seconds = candidate.timing->median_us * 1e-6;
-  const double bytes = bytes_of(problem);
-  Throughput throughput{flops / seconds / 1e12, bytes / seconds / 1e9};
-  const std::optional<double> peak = peak_flops_for(device, problem, candidate);
-  if (peak && device.peak_bytes_per_second > 0) {
-    throughput.roofline_share =
-        std::max(flops / *peak, bytes / device.peak_bytes_per_second) / seconds;
-  }
-  return throughput;
+  Work work;
+  work.add(device, problem, candidate, 1);
+  return work.throughput();
 }
 
 std::string period_of(const Model& model) {

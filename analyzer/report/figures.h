@@ -22,6 +22,12 @@ struct Totals {
   Coverage coverage;
 };
 
+struct Throughput {
+  std::optional<double> tflops;
+  std::optional<double> gigabytes_per_second;
+  std::optional<double> roofline_share;  // The least time that the device allows, over the time.
+};
+
 // Times are of one step, over the problems whose selected and best choices were both timed.
 struct Headline {
   int64_t problems = 0;
@@ -29,14 +35,9 @@ struct Headline {
   double selected_us = 0;
   double best_us = 0;
   Saving saving;
+  Throughput selected_rate, best_rate;  // Over the problems that have a convolution.
   int64_t relaxed_problems = 0;
   double relaxed_gain_us = 0;  // What --relax would add to the saving.
-};
-
-struct Throughput {
-  std::optional<double> tflops;
-  std::optional<double> gigabytes_per_second;
-  std::optional<double> roofline_share;  // The least time that the device allows, over the time.
 };
 
 // A problem whose best choice is not the selected one.

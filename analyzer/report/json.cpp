@@ -16,10 +16,15 @@ Json saving_json(const std::optional<Saving>& saving) {
   return {{"us", saving->us}, {"low_us", saving->low_us}, {"high_us", saving->high_us}};
 }
 
+void add_throughput(Json& json, const Throughput& throughput) {
+  json["tflops"] = or_null(throughput.tflops);
+  json["gb_per_s"] = or_null(throughput.gigabytes_per_second);
+  json["roofline_share"] = or_null(throughput.roofline_share);
+}
+
 Json candidate_json(const DeviceInfo& device, const Problem& problem, const Candidate* candidate) {
   if (!candidate) return {};
   const std::optional<Timing>& timing = candidate->timing;
-  const Throughput throughput = throughput_of(device, problem, *candidate);
   Json json;
   json["id"] = to_string(candidate->choice);
   json["workspace_bytes"] = or_null(candidate->workspace_bytes);
@@ -35,9 +40,7 @@ Json candidate_json(const DeviceInfo& device, const Problem& problem, const Cand
   json["mean_us"] = timing ? Json(timing->mean_us) : Json();
   json["stdev_us"] = timing ? Json(timing->stdev_us) : Json();
   json["samples"] = timing ? timing->samples : 0;
-  json["tflops"] = or_null(throughput.tflops);
-  json["gb_per_s"] = or_null(throughput.gigabytes_per_second);
-  json["roofline_share"] = or_null(throughput.roofline_share);
+  add_throughput(json, throughput_of(device, problem, *candidate));
   return json;
 }
 
@@ -103,10 +106,16 @@ Json problem_json(const DeviceInfo& device, const ProblemResult& result) {
 
 Json headline_json(const std::optional<Headline>& headline) {
   if (!headline) return {};
-  return {
-      {"problems", headline->problems},          {"picked_best", headline->picked_best},
-      {"selected_us", headline->selected_us},    {"best_us", headline->best_us},
-      {"saving", saving_json(headline->saving)}, {"relaxed_gain_us", headline->relaxed_gain_us}};
+  Json json;
+  json["problems"] = headline->problems;
+  json["picked_best"] = headline->picked_best;
+  json["selected_us"] = headline->selected_us;
+  json["best_us"] = headline->best_us;
+  json["saving"] = saving_json(headline->saving);
+  json["relaxed_gain_us"] = headline->relaxed_gain_us;
+  add_throughput(json["selected_rate"], headline->selected_rate);
+  add_throughput(json["best_rate"], headline->best_rate);
+  return json;
 }
 
 Json study_row_json(const StudyRow& row) {

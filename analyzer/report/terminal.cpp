@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "analyzer/report/remarks.h"
 #include "analyzer/report/report.h"
@@ -54,6 +55,14 @@ void show_untimed_headline(Screen& screen, const ModelResult& model) {
   screen.text(text);
 }
 
+std::string describe(const Throughput& rate) {
+  const std::string text =
+      fmt::format("{:.{}f} TFLOP/s, {} GB/s", *rate.tflops, *rate.tflops < 10 ? 2 : 0,
+                  format_count(std::llround(*rate.gigabytes_per_second)));
+  if (!rate.roofline_share) return text;
+  return text + ", " + format_percent(*rate.roofline_share, 1) + " of roofline";
+}
+
 void show_headline(Screen& screen, const ModelResult& model, const Headline& headline) {
   const Saving& saving = headline.saving;
   std::string text =
@@ -70,9 +79,14 @@ void show_headline(Screen& screen, const ModelResult& model, const Headline& hea
                      counted(headline.problems, "problem"),
                      format_percent(headline.picked_best, headline.problems));
   if (headline.picked_best < headline.problems) {
-    text += fmt::format(" The difference is {} at 95% confidence.", format_margin(saving));
+    text += fmt::format(" The saving's 95% margin is {}.", format_margin(saving));
   }
   screen.text(text);
+  if (headline.selected_rate.tflops) {
+    text = "Selected " + describe(headline.selected_rate);
+    if (headline.picked_best < headline.problems) text += "; best " + describe(headline.best_rate);
+    screen.text(text + ".", Ink::kDim);
+  }
   if (headline.relaxed_problems > 0) {
     screen.text(fmt::format(
         "--relax would save {} more on {}, with less precise or less deterministic choices.",
@@ -80,18 +94,23 @@ void show_headline(Screen& screen, const ModelResult& model, const Headline& hea
   }
 }
 
-void show_finding(Screen& screen, const Finding& finding, const std::string& model_name,
-                  const Room& room) {
-  const std::string lead = fmt::format("  {:<15}", finding.kind);
+// Empty where the finding's problem is plain without it.
+std::string spec_to_show(const Finding& finding, const ModelResult& model, bool among_models) {
+  if (model.problems.size() == 1 && !among_models) return "";
+  for (const ProblemResult& problem : model.problems) {
+    if (problem.use.spec == finding.spec) return to_short_spec(problem.use.problem);
+  }
+  return finding.spec;
+}
+
+void show_finding(Screen& screen, const Finding& finding, const ModelResult& model,
+                  bool among_models, size_t kind_width, const Room& room) {
+  const std::string lead = fmt::format("  {:<{}}  ", finding.kind, kind_width);
   const std::string indent(lead.size(), ' ');
-  std::string text = model_name.empty() ? finding.message : model_name + ": " + finding.message;
-  if (finding.saving_us && text.find(format_time(*finding.saving_us)) == std::string::npos) {
-    text += fmt::format(" It costs {}.", format_time(*finding.saving_us));
-  }
+  std::string text = among_models ? model.model.name + ": " + finding.message : finding.message;
+  if (finding.saving_us) text += fmt::format(" [saves {}]", format_time(*finding.saving_us));
   screen.text(text, finding.kind == "wrong_result" ? Ink::kBad : Ink::kPlain, lead);
-  if (!finding.spec.empty() && finding.message.find(finding.spec) == std::string::npos) {
-    screen.text(finding.spec, Ink::kDim, indent);
-  }
+  screen.text(spec_to_show(finding, model, among_models), Ink::kDim, indent);
   if (room.whole()) {
     for (const std::string& evidence : finding.evidence) screen.text(evidence, Ink::kDim, indent);
   }
@@ -103,10 +122,10 @@ void show_finding(Screen& screen, const Finding& finding, const std::string& mod
 }
 
 void show_findings(Screen& screen, const Models& models, const Room& room) {
-  std::vector<std::pair<const Finding*, std::string>> findings;
+  std::vector<std::pair<const Finding*, const ModelResult*>> findings;
   for (const ModelReport* model : models) {
     for (const Finding& finding : model->advice.findings) {
-      findings.emplace_back(&finding, models.size() > 1 ? model->result.model.name : "");
+      findings.emplace_back(&finding, &model->result);
     }
   }
   if (models.size() > 1) {
@@ -124,8 +143,12 @@ void show_findings(Screen& screen, const Models& models, const Room& room) {
   }
   screen.text("Findings", Ink::kBold);
   const size_t shown = std::min(findings.size(), room.findings);
+  size_t kind_width = 0;
+  for (size_t i = 0; i < shown; ++i)
+    kind_width = std::max(kind_width, findings[i].first->kind.size());
   for (size_t i = 0; i < shown; ++i) {
-    show_finding(screen, *findings[i].first, findings[i].second, room);
+    show_finding(screen, *findings[i].first, *findings[i].second, models.size() > 1, kind_width,
+                 room);
   }
   screen.omitted(findings.size() - shown, "finding");
 }
@@ -161,7 +184,7 @@ void show_model(Screen& screen, const Report& report, const ModelReport& model, 
   const bool narrowed = !report.request.filter.empty() || !report.request.specs.empty();
   if (result.problems.size() == 1 || (room.whole() && narrowed)) {
     for (const ProblemResult& problem : result.problems) {
-      show_candidates(screen, result.device, problem, room.rows);
+      show_candidates(screen, problem, room.rows);
     }
   } else {
     const std::vector<Opportunity> opportunities = opportunities_of({&model});
@@ -186,9 +209,7 @@ void show_overview(Screen& screen, const Report& report, const Room& room) {
   const Models models = models_of(report);
   // What the models leave of the rows goes to opportunities.
   const size_t spare = room.rows - std::min(room.rows, models.size());
-  if (spare >= kRowsAnOpportunity) {
-    show_opportunities(screen, opportunities_of(models), true, spare / kRowsAnOpportunity);
-  }
+  show_opportunities(screen, opportunities_of(models), true, spare / kRowsAnOpportunity);
   show_findings(screen, models, {room.rows, std::min<size_t>(room.findings, 2)});
   show_remarks(screen, report, models, room);
   screen.text("--model NAME shows one model.", Ink::kDim);

@@ -88,8 +88,9 @@ void show_matrix(Screen& screen, const Report& report, const StudyMatrix& matrix
     grid[Key(cell.begin(), cell.begin() + down)][across] = matrix_cell(report.models[i].result);
   }
   Table table;
-  for (size_t i = 0; i < down; ++i)
+  for (size_t i = 0; i < down; ++i) {
     table.columns.push_back({parameters[i].name, Column::kWrapping});
+  }
   for (auto& [across, place] : places) {
     std::vector<std::string> settings;
     for (size_t i = 0; i < across.size(); ++i) {
@@ -98,7 +99,8 @@ void show_matrix(Screen& screen, const Report& report, const StudyMatrix& matrix
       settings.push_back(across.size() == 1 ? parameter.name + '=' + value : value);
     }
     place = table.columns.size();
-    table.columns.push_back({fmt::format("{}", fmt::join(settings, " "))});
+    table.columns.push_back(
+        {settings.empty() ? "Time" : fmt::format("{}", fmt::join(settings, " "))});
   }
   size_t shown = 0;
   for (const auto& [key, cells] : grid) {
@@ -109,8 +111,11 @@ void show_matrix(Screen& screen, const Report& report, const StudyMatrix& matrix
     table.rows.push_back(std::move(row));
     shown += cells.size();
   }
-  screen.text(fmt::format("Convolution time {} in ms: as selected / at best",
-                          period_of(report.models.front().result.model)),
+  std::vector<std::string> names;
+  for (size_t i = down; i < parameters.size(); ++i) names.push_back(parameters[i].name);
+  screen.text(fmt::format("Convolution time {} in ms, as selected / at best{}{}",
+                          period_of(report.models.front().result.model),
+                          names.empty() ? "" : ", by ", fmt::join(names, " and ")),
               Ink::kBold);
   screen.table(table);
   screen.omitted(report.models.size() - shown, "model");

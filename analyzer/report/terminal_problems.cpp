@@ -13,13 +13,17 @@
 namespace cudnntrace {
 namespace {
 
-std::vector<std::string> choice_cells(const std::string& first, std::string_view role,
+std::vector<std::string> choice_cells(const std::string& margin, const char* role,
                                       const Candidate& candidate) {
-  return {first, "", fmt::format("  {:<9}{}", role, to_string(candidate.choice)),
-          format_time(candidate.timing->median_us), size_or_dash(candidate.workspace_bytes)};
+  return {margin,
+          "",
+          role,
+          to_string(candidate.choice),
+          format_time(candidate.timing->median_us),
+          size_or_dash(candidate.workspace_bytes)};
 }
 
-// Takes the type and layout out of the specs where all have the same, and returns them.
+// Moves the type, layout and API from the specs to their column's title, where all have the same.
 std::string factor_out(std::vector<std::string>& specs) {
   std::string common;
   const std::string first = specs.front();
@@ -35,7 +39,7 @@ std::string factor_out(std::vector<std::string>& specs) {
     for (std::string& spec : specs) spec.erase((spec + ' ').find(key), key.size() - 1);
     common += key.substr(0, key.size() - 1);
   }
-  return common;
+  return common.empty() ? "Problem" : "Problem (all" + common + ")";
 }
 
 std::string roles_of(const ProblemResult& problem, size_t index) {
@@ -57,22 +61,6 @@ std::string comment_on(const ProblemResult& problem, size_t index) {
   return roles + (roles.empty() || comment.empty() ? "" : "; ") + comment;
 }
 
-void show_throughput(Screen& screen, const DeviceInfo& device, const ProblemResult& problem) {
-  const auto show = [&](std::string_view lead, const Candidate* candidate) {
-    if (!candidate) return;
-    const Throughput rate = throughput_of(device, problem.use.problem, *candidate);
-    if (!rate.tflops) return;
-    std::string text =
-        fmt::format("{:.1f} TFLOP/s, {:.0f} GB/s", *rate.tflops, *rate.gigabytes_per_second);
-    if (rate.roofline_share) {
-      text += ", " + format_percent(*rate.roofline_share, 1) + " of the roofline";
-    }
-    screen.text(text, Ink::kPlain, lead);
-  };
-  show("  selected: ", problem.at(problem.selected));
-  if (problem.best != problem.selected) show("  best:     ", problem.at(problem.best));
-}
-
 // A line for the commonest reasons among the candidates that found no room.
 void show_objections(Screen& screen, const std::map<std::string, int64_t>& objections) {
   constexpr size_t kMostReasons = 3;
@@ -88,27 +76,30 @@ void show_objections(Screen& screen, const std::map<std::string, int64_t>& objec
 
 void show_opportunities(Screen& screen, const std::vector<Opportunity>& opportunities,
                         bool name_models, size_t most) {
-  if (opportunities.empty()) return;
+  if (opportunities.empty() || most == 0) return;
   const size_t shown = std::min(most, opportunities.size());
+  std::vector<std::string> specs;
+  for (size_t i = 0; i < shown; ++i) {
+    specs.push_back(to_short_spec(opportunities[i].problem->use.problem));
+  }
   Table table{{{"Saving"},
                {"Calls"},
-               {"Opportunity", Column::kWrapping},
+               {"Speed-up"},
+               {factor_out(specs), Column::kWrapping},
                {"Time"},
-               {"Workspace"},
-               {"Speed-up"}}};
+               {"Workspace"}}};
   for (size_t i = 0; i < shown; ++i) {
     const auto& [model, problem, saving] = opportunities[i];
     const Candidate& selected = *problem->at(problem->selected);
-    const std::string spec = to_short_spec(problem->use.problem);
-    table.rows.push_back({{format_time(saving.us), format_calls(problem->use.calls_per_step)},
+    table.rows.push_back({{format_time(saving.us), format_calls(problem->use.calls_per_step),
+                           format_ratio(*speed_up_of(*problem))},
                           Ink::kBold,
-                          name_models ? model->name + ": " + spec : spec});
+                          name_models ? model->name + ": " + specs[i] : specs[i]});
     table.rows.push_back({choice_cells(format_margin(saving), "selected", selected)});
     if (const std::string objection = objection_to(selected); !objection.empty()) {
-      table.rows.push_back({{"", ""}, Ink::kWarning, std::string(11, ' ') + objection});
+      table.rows.push_back({{"", "", ""}, Ink::kWarning, objection});
     }
     table.rows.push_back({choice_cells("", "best", *problem->at(problem->best)), Ink::kGood});
-    table.rows.back().cells.push_back(format_ratio(*speed_up_of(*problem)));
   }
   screen.gap();
   screen.table(table);
@@ -133,10 +124,10 @@ void show_problems(Screen& screen, const ModelResult& model, size_t most) {
   problems.resize(std::min(most, problems.size()));
 
   std::vector<std::string> specs;
-  for (const ProblemResult* problem : problems)
+  for (const ProblemResult* problem : problems) {
     specs.push_back(to_short_spec(problem->use.problem));
-  const std::string common = factor_out(specs);
-  Table table{{{common.empty() ? "Problem" : "Problem (all" + common + ")", Column::kWrapping},
+  }
+  Table table{{{factor_out(specs), Column::kWrapping},
                {"Calls"},
                {timed ? "Share" : "FLOPs"},
                {"Selected", Column::kText},
@@ -157,11 +148,9 @@ void show_problems(Screen& screen, const ModelResult& model, size_t most) {
   screen.omitted(model.problems.size() - problems.size(), "problem");
 }
 
-void show_candidates(Screen& screen, const DeviceInfo& device, const ProblemResult& problem,
-                     size_t most) {
+void show_candidates(Screen& screen, const ProblemResult& problem, size_t most) {
   screen.gap();
   screen.text(problem.use.spec, Ink::kBold);
-  show_throughput(screen, device, problem);
   if (problem.candidates.empty()) return;
   const bool timed = problem.level == Level::kMeasured;
   Table table{{{"Candidate", Column::kWrapping}, {"From", Column::kText}, {"Workspace"}}};

@@ -4,7 +4,7 @@ const LEVELS = {
   traced: "Only what the program's calls say. Nothing was replayed, and nothing was timed.",
   planned:
     "cuDNN's heuristics, engines and workspace sizes for this GPU. Nothing ran, so there are no times.",
-  measured: "Each problem was replayed alone on this device, with random data, and timed.",
+  measured: "Each convolution was replayed alone on this device and timed. Times are of cuDNN's calls only.",
 };
 
 function tile(label, figure, detail, tone = "") {
@@ -17,12 +17,18 @@ function tile(label, figure, detail, tone = "") {
   );
 }
 
+function describeRate({ tflops, roofline_share }) {
+  if (tflops == null) return "in cuDNN";
+  const roof = roofline_share == null ? "" : `, ${formatShare(roofline_share)} of the roofline`;
+  return `${formatRate(tflops)} TFLOP/s${roof}`;
+}
+
 function timedTiles({ headline, period }) {
   const { saving, selected_us, best_us, picked_best, problems } = headline;
   const share = formatShare(Math.abs(saving.us) / selected_us);
   return [
-    tile("As selected", formatTime(selected_us), `convolution time ${period}`),
-    tile("At best", formatTime(best_us), `convolution time ${period}`),
+    tile(`As selected, ${period}`, formatTime(selected_us), describeRate(headline.selected_rate)),
+    tile(`At best, ${period}`, formatTime(best_us), describeRate(headline.best_rate)),
     picked_best === problems
       ? tile("Saving", "none", "no choice is surely faster")
       : tile(
@@ -192,7 +198,7 @@ function methodSection(model) {
       ["Device", hardware.filter(Boolean).join(", ")],
       ["cuDNN", [formatVersion(model.cudnn_version), device.cudnn_path && [", ", code(device.cudnn_path)]]],
       ["Driver", driver && `for CUDA ${Math.floor(driver / 1000)}.${(driver % 1000) / 10}`],
-      ["Search", model.search_summary],
+      ["Coverage", model.search_summary],
       [
         "Timing",
         timed &&
