@@ -13,7 +13,7 @@
 namespace cudnntrace {
 
 struct ProblemState {
-  std::string spec;
+  std::string spec, short_spec;
   std::string shape;  // Equal where only the type, layout, API or another setting differs.
   double calls_per_step = 0;
   double flops = 0;

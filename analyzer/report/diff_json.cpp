@@ -40,7 +40,8 @@ std::optional<Number> quantity(const Json& object, const char* key) {
 }
 
 ProblemState problem_state(const Json& problem, bool foreign, bool as_traced) {
-  ProblemState state{problem.at("spec").get<std::string>()};
+  ProblemState state{problem.at("spec").get<std::string>(),
+                     problem.at("short_spec").get<std::string>()};
   for (const char* key : {"op", "operations", "x", "w", "pad", "stride", "dilation", "groups"}) {
     state.shape += json_text(problem.at(key));
   }

@@ -26,38 +26,38 @@ Ink ink_of(std::optional<double> change_percent) {
   return *change_percent > 0 ? Ink::kBad : Ink::kGood;
 }
 
-// The words of `spec` that `other` lacks.
-std::string own_settings(const std::string& spec, const std::string& other) {
-  const std::vector<std::string_view> others = split(other, " ");
-  std::string settings;
-  for (const std::string_view word : split(spec, " ")) {
-    if (std::ranges::find(others, word) == others.end()) settings += fmt::format("{} ", word);
+// Such as `fwd x=... layout=nhwc (was layout=nchw)`.
+std::string title_of(const Change& change) {
+  if (!change.before || !change.after || change.before->spec == change.after->spec) {
+    return change.latest().short_spec;
   }
-  return settings;
+  const std::vector<std::string_view> now = split(change.after->spec, " ");
+  std::string former;
+  for (const std::string_view word : split(change.before->spec, " ")) {
+    if (std::ranges::find(now, word) == now.end()) former += fmt::format(" {}", word);
+  }
+  return change.after->short_spec + (former.empty() ? " (other settings)" : " (was" + former + ")");
 }
 
 void add_change(Table& table, const Change& change, bool timed) {
-  const std::string size = change.step_change_us ? signed_time(*change.step_change_us) : "-";
-  table.rows.push_back(
-      {timed ? std::vector{size} : std::vector<std::string>{}, Ink::kBold, change.latest().spec});
-  const auto add_side = [&](const char* side, const ProblemState* own, const ProblemState* other) {
-    Row& row = table.rows.emplace_back();
-    if (timed) row.cells.emplace_back();
-    const std::string settings = own && other ? own_settings(own->spec, other->spec) : "";
-    const std::string choice = !own ? "not run" : own->choice.empty() ? "unknown" : own->choice;
-    row.cells.push_back(fmt::format("  {:<8}{}{}", side, settings, choice));
-    if (!own) return;
-    row.cells.push_back(format_calls(own->calls_per_step));
-    row.cells.push_back(size_or_dash(own->workspace_bytes));
-    if (timed) row.cells.push_back(time_or_dash(own->time_us));
-  };
-  add_side("before", change.before, change.after);
-  add_side("after", change.after, change.before);
-  if (change.of_time()) {
-    const double ratio = *change.after->time_us / *change.before->time_us;
-    table.rows.back().cells.push_back(format_ratio(ratio));
-    table.rows.back().ink = ratio > 1 ? Ink::kBad : Ink::kGood;
+  const double ratio = change.of_time() ? *change.after->time_us / *change.before->time_us : 1;
+  Row title{{""}, Ink::kBold, title_of(change)};
+  if (timed) {
+    title.cells = {change.step_change_us ? signed_time(*change.step_change_us) : "-",
+                   change.of_time() ? format_ratio(ratio) : ""};
   }
+  table.rows.push_back(std::move(title));
+  for (const auto& [side, state] : {std::pair("before", change.before), {"after", change.after}}) {
+    std::vector<std::string>& cells = table.rows.emplace_back().cells;
+    if (timed) cells.emplace_back();
+    cells.emplace_back(side);
+    cells.push_back(!state ? "not run" : state->choice.empty() ? "unknown" : state->choice);
+    if (!state) continue;
+    cells.push_back(format_calls(state->calls_per_step));
+    cells.push_back(size_or_dash(state->workspace_bytes));
+    if (timed) cells.push_back(time_or_dash(state->time_us));
+  }
+  if (ratio != 1) table.rows.back().ink = ratio > 1 ? Ink::kBad : Ink::kGood;
 }
 
 std::string describe_changes(const ModelDiff& model) {
@@ -113,10 +113,10 @@ void show_model(Screen& screen, const Diff& diff, const ModelDiff& model, size_t
         Ink::kWarning);
   }
   if (model.changes.empty()) return;
-  Table table{{{"Problem", Column::kWrapping}, {"Calls"}, {"Workspace"}}};
+  Table table{{{percent ? "Ratio" : ""}, {"Problem", Column::kWrapping}, {"Calls"}, {"Workspace"}}};
   if (percent) {
     table.columns.insert(table.columns.begin(), {"Change"});
-    table.columns.insert(table.columns.end(), {{"Time"}, {"Ratio"}});
+    table.columns.push_back({"Time"});
   }
   const size_t shown = std::min(most, model.changes.size());
   for (size_t i = 0; i < shown; ++i) add_change(table, model.changes[i], percent.has_value());

@@ -11,7 +11,6 @@
 #include "analyzer/report/json_values.h"
 #include "analyzer/report/page/page.h"
 #include "analyzer/report/wording.h"
-#include "proto/spec.h"
 
 namespace cudnntrace {
 namespace {
@@ -62,8 +61,8 @@ std::string page_members(const Report& report, const ModelResult& model,
   const std::optional<double> peak =
       selected ? peak_flops_for(model.device, problem.use.problem, *selected) : std::nullopt;
   return fmt::format(
-      R"(,"short_spec":{},"peak_flops":{},"command":{},"lone_command":{},"candidate_rows":[{}])",
-      json_string(to_short_spec(problem.use.problem)), number_or_null(peak),
+      R"(,"peak_flops":{},"command":{},"lone_command":{},"candidate_rows":[{}])",
+      number_or_null(peak),
       json_string(one_line(traced_problem_command(report, model.model, problem.use))),
       json_string(one_line(lone_problem_command(report, problem.use))), fmt::join(rows, ","));
 }

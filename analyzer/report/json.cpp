@@ -6,6 +6,7 @@
 #include "analyzer/report/json_values.h"
 #include "analyzer/report/remarks.h"
 #include "analyzer/report/study.h"
+#include "proto/spec.h"
 #include "proto/version.h"
 
 namespace cudnntrace {
@@ -48,6 +49,7 @@ Json use_json(const ProblemUse& use) {
   const Problem& problem = use.problem;
   Json json;
   json["spec"] = use.spec;
+  json["short_spec"] = to_short_spec(problem);
   json["op"] = to_string(problem.op);
   json["api"] = to_string(problem.api);
   json["x"] = problem.x.dims;
