@@ -1,6 +1,7 @@
 #include "analyzer/device/worker/bench.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analyzer/device/worker/failure.h"
 
@@ -195,7 +196,8 @@ Outcome Bench::check_against(const Choice& choice, Contender& checked, const Cho
   double tolerance = tolerance_of(problem_, operands_, notes_for_tolerance(choice, checked));
   if (choice != trusted && !draws_numbers) {
     const Kept other = contender(trusted, 1, true);
-    tolerance += tolerance_of(problem_, operands_, notes_for_tolerance(trusted, *other));
+    tolerance = std::hypot(tolerance,
+                           tolerance_of(problem_, operands_, notes_for_tolerance(trusted, *other)));
     try {
       run_guarded(*other, 1);
       for (size_t i = 0; i < operands_.size(); ++i) {

@@ -11,8 +11,7 @@ namespace {
 
 // A reference takes the host some tens of milliseconds, or at the worst seconds.
 constexpr double kTermBudget = 1 << 21;
-constexpr double kLongestReduction = 1 << 25;
-constexpr double kFewestSamples = 8;
+constexpr double kLongestReduction = 1 << 28;
 constexpr double kMostSamples = 512;
 
 // The places, in elements, that one coordinate of a term adds in x, w and y.
@@ -117,6 +116,12 @@ bool has_reference(const Problem& problem, const std::vector<Operand>& operands)
          });
 }
 
+size_t sample_count(const Problem& problem) {
+  const double length = reduction_length(problem);
+  const double fewest = length > kTermBudget ? 4 : 16;
+  return static_cast<size_t>(std::clamp(kTermBudget / length, fewest, kMostSamples));
+}
+
 // How many times the error of a direct sum a transform's may be, with a wide margin.
 double amplification_of(const Problem& problem, const Notes& notes) {
   if (notes.winograd && problem.w.dims.size() > 2) {
@@ -178,11 +183,9 @@ std::optional<Reference> compute_reference(const Problem& problem,
   const size_t output = std::ranges::find(operands, true, &Operand::output) - operands.begin();
   const Tensor& tensor = operands[output].tensor;
   const Pattern& addend = problem.epilogue ? *input(kAddend) : patterns[output];
-  const double count =
-      std::clamp(kTermBudget / reduction_length(problem), kFewestSamples, kMostSamples);
 
   Reference reference;
-  for (const Dims& index : sample_indices(tensor, static_cast<size_t>(count))) {
+  for (const Dims& index : sample_indices(tensor, sample_count(problem))) {
     Sum sum{input(kX), input(kW), input(kY)};
     sum.add(axes_of(problem, index), 0, {});
     const double added = problem.beta * addend.at(offset_of(tensor, index));
@@ -209,6 +212,8 @@ double tolerance_of(const Problem& problem, const std::vector<Operand>& operands
   for (const Operand& operand : operands) {
     stored = std::max(stored, rounding_of(operand.tensor.type).value_or(kF32));
   }
+  // 8-bit inputs are exact, and nothing is summed in so few bits.
+  stored = std::min(stored, 0x1p-5);
   const bool is_f64 = stored < kF32;
   // A general graph may round between its operations, which no note tells.
   const bool tensor_core = notes.tensor_core || notes.down_converts_inputs ||
@@ -216,8 +221,10 @@ double tolerance_of(const Problem& problem, const std::vector<Operand>& operands
   const double multiplied = tensor_core && !is_f64 ? std::max(stored, kTf32) : stored;
   const double length = reduction_length(problem);
   const double accumulated = is_f64 ? stored : rounding_of(problem.compute_type).value_or(kF32);
-  // Rounding errors add up like a random walk; those of cutting off all lean one way.
-  const double summed = accumulated * (std::sqrt(length) / 2 + (tensor_core ? length / 16 : 0));
+  // Rounding errors add up like a random walk. Those of cutting off all lean one way, but a kernel
+  // that lets them grow to half the result is wrong for all that.
+  const double cut_off = tensor_core && !is_f64 ? std::min(kF32 * length / 16, 1.0 / 32) : 0;
+  const double summed = accumulated * std::sqrt(length) / 2 + cut_off;
   double tolerance = amplification_of(problem, notes) * (multiplied + summed);
   if (notes.reduced_precision_reduction || notes.nondeterministic) {
     // Partial sums meet in the output's type.
