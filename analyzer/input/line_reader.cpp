@@ -65,9 +65,11 @@ std::optional<TextEncoding> encoding_of(std::string_view head) {
   for (size_t i = 0; i < head.size(); ++i) zeros[i % 2] += head[i] == 0;
   if (zeros[0] == 0 && zeros[1] > head.size() / 4) return TextEncoding::kUtf16Little;
   if (zeros[1] == 0 && zeros[0] > head.size() / 4) return TextEncoding::kUtf16Big;
-  // A crash can leave zeros at the end of a text file, but not in its first line.
-  const std::string_view first_line = head.substr(0, head.find('\n', 64));
-  if (first_line.find('\0') != std::string_view::npos) return std::nullopt;
+  // Crashes and log rotation leave zeros in text, but not these control characters as well.
+  const auto controls =
+      std::ranges::count_if(head, [](char byte) { return byte > 0 && byte < '\a'; });
+  if (zeros[0] + zeros[1] > 0 && static_cast<size_t>(controls) > head.size() / 256)
+    return std::nullopt;
   return TextEncoding::kUtf8;
 }
 
@@ -87,7 +89,7 @@ std::optional<Line> LineReader::next() {
     const size_t length = too_long ? kMaxLineBytes / 2 : (ended ? stop : end_) - begin_;
     if (!ended && length == 0) return std::nullopt;
 
-    const bool has_escape = find('\x1b', escape_) < begin_ + length;
+    const bool is_dirty = std::min(find('\x1b', escape_), find('\0', zero_)) < begin_ + length;
     std::string_view text(buffer_.data() + begin_, length);
     const char ending = ended && !too_long ? buffer_[stop] : '\0';
     begin_ += length + (ending != '\0');
@@ -97,7 +99,7 @@ std::optional<Line> LineReader::next() {
       continue;
     }
 
-    if (has_escape) text = cleaned(text);
+    if (is_dirty) text = cleaned(text);
     // Not only in the first line: files get joined.
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     return Line{text, too_long ? number_ : number_++, !ended && !too_long};
@@ -106,7 +108,7 @@ std::optional<Line> LineReader::next() {
 
 bool LineReader::fill() {
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
-  for (size_t* known : {&line_feed_, &carriage_return_, &escape_}) {
+  for (size_t* known : {&line_feed_, &carriage_return_, &escape_, &zero_}) {
     *known -= std::min(*known, begin_);
   }
   end_ -= std::exchange(begin_, 0);
@@ -127,6 +129,7 @@ size_t LineReader::find(char byte, size_t& known) const {
 std::string_view LineReader::cleaned(std::string_view text) {
   static const RE2 escape_code(R"(\x1b(?:\[[0-?]*[ -/]*[@-~]|\([A-Z0-9]))", RE2::Latin1);
   scratch_ = text;
+  std::erase(scratch_, '\0');
   RE2::GlobalReplace(&scratch_, escape_code, "");
   return scratch_;
 }

@@ -20,7 +20,7 @@ enum class TextEncoding { kUtf8, kUtf16Little, kUtf16Big };
 std::optional<TextEncoding> encoding_of(std::string_view head);
 
 struct Line {
-  std::string_view text;  // UTF-8, with no line end, byte order mark or colour codes.
+  std::string_view text;  // UTF-8, with no line end, byte order mark, zeros or colour codes.
   int64_t number = 0;
   bool is_last_unended = false;
 };
@@ -43,7 +43,7 @@ class LineReader {
   std::vector<char> buffer_;
   size_t begin_ = 0, end_ = 0;
   // No such byte lies between begin_ and these, so that each is sought once a buffer, not a line.
-  size_t line_feed_ = 0, carriage_return_ = 0, escape_ = 0;
+  size_t line_feed_ = 0, carriage_return_ = 0, escape_ = 0, zero_ = 0;
   int64_t number_ = 1;
   bool after_carriage_return_ = false;
   std::string scratch_;

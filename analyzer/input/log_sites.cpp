@@ -205,6 +205,8 @@ std::optional<Choice> engine_of(const LogFields& engine) {
     }
     knobs.push_back({*type, engine.integer(field.name)});
   }
+  // Where no knob was set the log shows each as -1, which heuristics also give to single knobs.
+  if (std::ranges::count(knobs, -1, &Knob::value) == std::ssize(knobs)) knobs.clear();
   const int64_t number = engine.integer("engine_id");
   if (number < 0) throw NotationError("its plan has no engine");
   return engine_choice(number, std::move(knobs));

@@ -24,6 +24,7 @@ RAW = (
     f"Model r\u00e9seau 2 start running\n{NHWC_CALL}Model r\u00e9seau 2 stop\n"
 )
 LEGACY_LOG = (SAMPLES / "v8907_legacy.log").read_text()
+GRAPH_CALL = (SAMPLES / "v8907_graph.log").read_text()
 TEXTS = {
     "raw": RAW,
     "legacy_log": LEGACY_LOG,
@@ -100,6 +101,21 @@ def test_graph_logs_of_cudnn_8_and_9(analyze):
     assert new.json["device"] == "nullgpu (H100-like test double)"
 
 
+@pytest.mark.parametrize(
+    ("knobs", "choice"),
+    [
+        ({"TILEK": 1, "TILE_SIZE": 5, "USE_TEX": -1}, "eng0{k2=5,k3=-1,k13=1}"),
+        ({"TILE_SIZE": -1, "USE_TEX": -1}, "eng0{}"),
+        ({"OF_A_LATER_RELEASE": 1}, None),
+    ],
+)
+def test_knobs_in_a_log(analyze, knobs, choice):
+    lines = "".join(f"i! CUDNN_KNOB_TYPE_{k}: type=int; val={v};\n" for k, v in knobs.items())
+    log = re.sub(r"(knobDesc: type=\w+).*\n", r"\1:\n" + lines, GRAPH_CALL)
+    [problem] = analyze(files={"a.log": log}).problems
+    assert (problem["calls"], (problem["selected"] or {}).get("id")) == (1, choice)
+
+
 def test_public_logs_give_their_known_counts(analyze, shared):
     found = analyze(shared / "inputs/cudnn-logs", shared / "inputs/reported-problems.txt")
     assert found.calls == {"v7501_alexnet_inference": 60, "v7603_small": 4, "reported-problems": 0}
@@ -108,7 +124,7 @@ def test_public_logs_give_their_known_counts(analyze, shared):
 
 
 def test_blocks_that_follow_a_call_are_no_calls(analyze):
-    call = (SAMPLES / "v8907_graph.log").read_text().replace("v8907", "v91900 56")
+    call = GRAPH_CALL.replace("v8907", "v91900 56")
     end = "".join(re.findall(r"i! (?:Time|Process).*\n", call))
     status = (
         call.splitlines(True)[0] + "i!     status: type=cudnnStatus_t; val=SUCCESS (0);\n" + end
@@ -118,7 +134,7 @@ def test_blocks_that_follow_a_call_are_no_calls(analyze):
 
 
 def test_a_call_that_an_error_follows_has_failed(analyze):
-    call = (SAMPLES / "v8907_graph.log").read_text().replace("Handle=NULL", "Handle=0x55d0")
+    call = GRAPH_CALL.replace("Handle=NULL", "Handle=0x55d0")
     end = "".join(re.findall(r"i! (?:Time|Process).*\n", call)).replace("i!", "e!")
     error = "E" + call.splitlines(True)[0][1:] + "e!     Error: CUDNN_STATUS_BAD_PARAM\n" + end
     [problem] = analyze(files={"a.log": call + error + call + call}).problems
@@ -155,7 +171,7 @@ FORMS = {
     "other_output": each_line("{}\n 50%|#####     | 5/10\rEpoch 1: loss=0.25"),
     "no_indentation": lambda text: re.sub(" +", " ", text).encode(),
     "no_last_line_end": lambda text: text.rstrip().encode(),
-    "zeros_at_the_end": lambda text: text.encode() + bytes(4096),
+    "zeros": lambda text: bytes(99) + text.replace("\n", "\0\n", 2).encode() + bytes(4096),
 }
 
 
