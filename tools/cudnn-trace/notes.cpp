@@ -43,8 +43,8 @@ std::string recording_of(Details& details) {
                      failures.empty() ? "" : ", not to the end: " + failures.back());
 }
 
-std::string tuning_of(const std::vector<std::string>& lines) {
-  const size_t entries = std::set(lines.begin(), lines.end()).size();
+std::string tuning_of(const std::vector<std::string>& offered) {
+  const size_t entries = std::set(offered.begin(), offered.end()).size();
   if (entries == 0) return "no tuning was applied";
   return fmt::format("{} tuned {} put first", entries,
                      entries == 1 ? "choice was" : "choices were");
