@@ -15,6 +15,9 @@ macro(note_if_missing variable debian conda)
 endmacro()
 
 find_package(Threads REQUIRED)
+if(CUDNNTRACE_RUNTIME)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
 require_package(libfmt-dev fmt fmt)
 require_package(libcli11-dev cli11 CLI11)
 require_package(nlohmann-json3-dev nlohmann_json nlohmann_json)
@@ -41,6 +44,21 @@ set(nvidia_places HINTS ${cache_folder}/nvidia/packages ENV CUDA_HOME /usr/local
 find_path(CUDA_INCLUDE_DIR cuda.h ${nvidia_places} PATH_SUFFIXES include nvidia/cu13/include)
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h ${nvidia_places} PATH_SUFFIXES include nvidia/cudnn/include)
 
+# Forgets headers that are too old, so that the next run finds the ones fetched meanwhile.
+function(require_version variable header macro least)
+  file(GLOB paths ${${variable}}/${header} ${${variable}}/*-linux-gnu/${header})
+  foreach(path ${paths})
+    file(STRINGS ${path} line REGEX "^#define ${macro} +[0-9]+")
+    string(REGEX MATCHALL "[0-9]+" numbers "${line}")
+    list(JOIN numbers "." version)
+    if(version VERSION_LESS least)
+      unset(${variable} CACHE)
+    endif()
+  endforeach()
+endfunction()
+require_version(CUDA_INCLUDE_DIR cuda.h CUDA_VERSION 13000)
+require_version(CUDNN_INCLUDE_DIR cudnn_version.h "CUDNN_M[AJIN]+OR" 9.19)
+
 set(advice "")
 if(missing_packages)
   list(JOIN missing_packages " " debian)
@@ -49,9 +67,11 @@ if(missing_packages)
                        "Without root:\n  conda install -c conda-forge ${conda}\n")
 endif()
 if(NOT CUDA_INCLUDE_DIR OR NOT CUDNN_INCLUDE_DIR)
-  string(APPEND advice "The headers of CUDA or cuDNN 9 are missing. Set CUDA_HOME, or fetch them:\n"
-                       "  pip install --no-deps --target ${cache_folder}/nvidia/packages "
-                       "-r tools/requirements/nvidia.txt\n")
+  file(STRINGS ${PROJECT_SOURCE_DIR}/tools/requirements/nvidia.txt wheels REGEX "^nvidia")
+  list(JOIN wheels " " wheels)
+  string(APPEND advice "The build needs the headers of CUDA 13 and cuDNN 9.19, or later ones, whatever "
+                       "your programs use. Set CUDA_HOME, or fetch them:\n"
+                       "  pip install --no-deps --target '${cache_folder}/nvidia/packages' ${wheels}\n")
 endif()
 if(advice)
   message(FATAL_ERROR "${advice}")
