@@ -38,7 +38,7 @@ def example(build):
 
 
 def test_run_records_a_named_model_and_gives_the_next_command(trace, nullgpu, build, example):
-    done = trace("run", "--name", "my net", "--", *example)
+    done = trace("run", "--name", "my net", "--", *example, "--api", "legacy")
     [folder] = (nullgpu.folder / "traces").iterdir()
     assert re.fullmatch(r"my_net_\d{8}-\d{6}", folder.name)
     [line] = done.stderr.splitlines()
@@ -49,13 +49,13 @@ def test_run_records_a_named_model_and_gives_the_next_command(trace, nullgpu, bu
     [model] = analysis.json()["models"]
     assert (model["name"], model["calls"], analysis.stderr) == ("my net", 158, "")
     record = yaml.safe_load((folder / "run.yaml").read_text())
-    assert record["command"].endswith("resnet50_convs --steps 1 --batch 2")
+    assert record["command"].endswith("resnet50_convs --steps 1 --batch 2 --api legacy")
     assert record["gpus"] == [model["traced_device"]]
     assert (record["host"], record["exit_status"]) == (os.uname().nodename, 0)
 
 
 def test_run_adds_up_processes_that_change_their_folder(trace, nullgpu, build):
-    script = 'cd /; "$0" --steps 1 --batch 2 && "$0" --steps 2 --batch 2'
+    script = 'cd /; "$0" --api legacy && "$0" --api legacy'
     done = trace("run", "--", "sh", "-c", script, build.resnet50_convs)
     assert "recorded 2 processes" in done.stderr
     assert len(list(nullgpu.folder.glob("traces/sh_*/*.trace"))) == 2

@@ -26,6 +26,7 @@ def study(nullgpu, build):
 def test_every_cell_is_a_model_and_a_failed_one_is_a_row(study, nullgpu, build):
     words = ["-L", "batch=1,2,100000", "-L", "layout=nchw, nhwc", "--csv", "out.csv"]
     words += ["--metric", r"ms=step time: (\S+)", "--", build.resnet50_convs, "--steps", 1]
+    words += ["--api", "legacy"]
     words += ["--batch", "{batch}", "--layout", "{layout}"]
     done = study(*words)
     rows = table(nullgpu.folder / "out.csv")

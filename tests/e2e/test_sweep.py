@@ -8,6 +8,11 @@ import pytest
 
 SMALL = ["--batch", "1:4", "--size", "8:16", "--channels", "8:64:8", "--filters", "8:64:8"]
 QUICK = ["--search", "heuristics"]
+SEED_7 = [
+    "fwd x=17x16x87x87 w=8x16x3x3 pad=1 stride=2 dilation=1 dtype=f32 layout=nchw",
+    "fwd x=121x248x47x47 w=96x248x3x3 pad=1 stride=1 dilation=1 dtype=f32 layout=nchw",
+    "fwd x=1x16x9x9 w=592x16x1x1 pad=0 stride=1 dilation=1 dtype=f32 layout=nchw",
+]
 
 
 @pytest.fixture
@@ -30,9 +35,9 @@ def test_list_shows_the_operations(nullgpu, build):
 
 
 def test_a_seed_gives_these_problems_on_every_machine(sample):
-    assert list(sample("fwd", "-n", 3, "--seed", 7).spec) == GOLDEN
-    assert list(sample("fwd", "-n", 9, "--seed", 7).spec)[:3] == GOLDEN
-    assert not set(sample("fwd", "-n", 3, "--seed", 8).spec) & set(GOLDEN)
+    assert list(sample("fwd", "-n", 3, "--seed", 7).spec) == SEED_7
+    assert list(sample("fwd", "-n", 9, "--seed", 7).spec)[:3] == SEED_7
+    assert not set(sample("fwd", "-n", 3, "--seed", 8).spec) & set(SEED_7)
 
 
 @pytest.mark.parametrize("op", ["fwd", "dgrad", "wgrad"])
@@ -75,7 +80,8 @@ def test_the_table_has_the_true_time_of_each_candidate(nullgpu, build):
     nullgpu.run(build.analyze, "sweep", "dgrad", "-n", 3, *SMALL, *QUICK)
     rows = pandas.read_csv(nullgpu.folder / "dgrad.features.csv")
     assert rows.spec.nunique() == 3 and not rows.duplicated(["spec", "choice"]).any()
-    for spec, timed in rows[rows.status == "ok"].groupby("spec"):
+    # The null GPU prices a choice by all of its knobs, also those that the table leaves out.
+    for spec, timed in rows[(rows.status == "ok") & rows.choice.str.contains("=")].groupby("spec"):
         costs = nullgpu.costs(spec, list(timed.choice))
         assert len(timed) > 1
         assert dict(zip(timed.choice, timed.time_us)) == pytest.approx(costs, rel=0.01)

@@ -2,6 +2,7 @@
 // study is cut off, the folders say what is done, and the analyzer sees only cells that succeeded.
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <re2/re2.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -57,11 +58,15 @@ void lock(const std::string& folder) {
   }
 }
 
-// Programs put the cause of a failure last.
+// Advice or buffered output often follows the cause, so the last line is only the second choice.
 std::string error_of(Ending ending, const std::string& output) {
-  const std::string_view text = trim(output);
-  if (ending.signal != 0 || text.empty()) return describe(ending);
-  return std::string(text.substr(text.rfind('\n') + 1, kMaxErrorBytes));
+  const std::vector<std::string_view> lines = split(trim(output), "\n");
+  if (ending.signal != 0 || lines.empty()) return describe(ending);
+  const RE2 cause(R"((?i)error:|exception:|fatal|failed|out of memory)");
+  const auto found = std::find_if(lines.rbegin(), lines.rend(), [&cause](std::string_view line) {
+    return RE2::PartialMatch(std::string(line), cause);
+  });
+  return std::string(trim(found != lines.rend() ? *found : lines.back()).substr(0, kMaxErrorBytes));
 }
 
 std::string gpu_names(const Hardware& hardware) {
