@@ -113,6 +113,7 @@ def user(repo, build):
         home.mkdir()
         user = NewUser(home, repo, build)
         variables = os.environ | user.like_main_build | {"CCACHE_RESHARE": "1"}
+        variables["CUDNNTRACE_BUILD_DIR"] = str(build.root)
         run(user.clone / "tools/package", home / "dist", env=variables)
         run("git", "-C", user.clone, "clean", "-dxfq")
         if os.geteuid() == 0:
