@@ -81,7 +81,10 @@ ModelDiff diff_of_models(const ModelState& before, const ModelState& after) {
   for (const auto& [earlier, later] :
        pair_up(before.problems, after.problems, {&ProblemState::spec, &ProblemState::shape})) {
     Change change{earlier, later};
-    model.matched += earlier && later;
+    if (earlier && later) {
+      ++model.matched;
+      model.unknown_choices += earlier->choice.empty() || later->choice.empty();
+    }
     if (const auto times = timed ? step_times(change, by_step) : std::nullopt) {
       model.before_us = model.before_us.value_or(0) + times->first;
       model.after_us = model.after_us.value_or(0) + times->second;
@@ -126,7 +129,7 @@ std::optional<double> ModelDiff::change_percent() const {
 }
 
 bool ModelDiff::is_unchanged() const {
-  return changes.empty() && before->device == after->device &&
+  return changes.empty() && unknown_choices == 0 && before->device == after->device &&
          before->cudnn_version == after->cudnn_version;
 }
 

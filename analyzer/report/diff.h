@@ -65,6 +65,7 @@ struct ModelDiff {
   const ModelState* before = nullptr;
   const ModelState* after = nullptr;
   int64_t matched = 0;
+  int64_t unknown_choices = 0;                // Of `matched`, on either side.
   int64_t untimed = 0;                        // Problems that the totals leave out.
   std::optional<double> before_us, after_us;  // Both or neither.
   std::vector<Change> changes;                // Largest first.

@@ -1,6 +1,7 @@
 // A comparison's JSON: the reports that it reads, and the one that it writes.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -9,6 +10,7 @@
 #include "analyzer/report/figures.h"
 #include "analyzer/report/json_values.h"
 #include "analyzer/support/error.h"
+#include "analyzer/support/units.h"
 #include "proto/text.h"
 
 namespace cudnntrace {
@@ -49,6 +51,8 @@ ProblemState problem_state(const Json& problem, bool foreign, bool as_traced) {
   state.flops = quantity<double>(problem, "flops").value_or(0);
   const Json& traced = problem.at("traced_choices");
   if (as_traced && traced.empty()) return state;
+  // What the program chose elsewhere says nothing of a replay that failed.
+  if (foreign && !as_traced && problem.at("level") == to_string(Level::kTraced)) return state;
   // Where the traced choice did not build, another stands in for it as the selected one.
   as_traced |=
       !foreign && !traced.empty() &&
@@ -61,6 +65,10 @@ ProblemState problem_state(const Json& problem, bool foreign, bool as_traced) {
     state.time_error_us = quantity<double>(choice, "stdev_us").value_or(0) / std::sqrt(samples);
   }
   return state;
+}
+
+void add_warning(Snapshot& snapshot, const std::string& warning) {
+  if (std::ranges::count(snapshot.warnings, warning) == 0) snapshot.warnings.push_back(warning);
 }
 
 void add_model(Snapshot& snapshot, const Json& model, bool keep_foreign_replay) {
@@ -78,21 +86,28 @@ void add_model(Snapshot& snapshot, const Json& model, bool keep_foreign_replay) 
   const bool foreign = device != state.device || version != state.cudnn_version;
   const bool as_traced = foreign && !keep_foreign_replay;
   if (foreign) {
-    const std::string warning = fmt::format(
-        "{} ran on {}, but was replayed on {}{}.", snapshot.path, describe_device(device, version),
-        describe_device(state.device, state.cudnn_version),
-        as_traced ? ", so only what it traced is compared" : "");
-    if (snapshot.warnings.empty() || snapshot.warnings.back() != warning) {
-      snapshot.warnings.push_back(warning);
-    }
+    add_warning(snapshot, fmt::format("{} ran on {}, but was replayed on {}{}.", snapshot.path,
+                                      describe_device(device, version),
+                                      describe_device(state.device, state.cudnn_version),
+                                      as_traced ? ", so only what it traced is compared" : ""));
+  }
+  if (const auto shortfall = member<std::string>(model, "shortfall")) {
+    add_warning(snapshot, snapshot.path + " was not measured: " + *shortfall);
   }
   if (as_traced) {
     state.level = to_string(Level::kTraced);
     state.device = device;
     state.cudnn_version = version;
   }
+  std::vector<std::string> refusals;
   for (const Json& problem : model.at("problems")) {
     state.problems.push_back(problem_state(problem, foreign, as_traced));
+    if (const auto reason = member<std::string>(problem, "reason")) refusals.push_back(*reason);
+  }
+  if (!refusals.empty() && !as_traced) {
+    snapshot.warnings.push_back(fmt::format("{} of {} in {} could not be replayed: {}",
+                                            counted(std::ssize(refusals), "problem"), state.name,
+                                            snapshot.path, refusals.front()));
   }
 }
 
@@ -150,6 +165,7 @@ Json model_json(const ModelDiff& model) {
   json["after"] = state_json(*model.after, model.after_us);
   json["change_percent"] = or_null(model.change_percent());
   json["matched"] = model.matched;
+  json["unknown_choices"] = model.unknown_choices;
   json["untimed"] = model.untimed;
   json["changes"] = array_of(model.changes, [](const Change& change) {
     Json json;

@@ -78,7 +78,11 @@ std::string describe_changes(const ModelDiff& model) {
     return each.of_time() && each.after->time_us < each.before->time_us;
   });
   std::string text = counted(model.matched, "problem") + " on both sides";
-  if (model.changes.empty()) return text + ", and none changed.";
+  if (model.unknown_choices > 0) {
+    parts.push_back(format_count(model.unknown_choices) + " with an unknown choice");
+  } else if (model.changes.empty()) {
+    return text + ", and none changed.";
+  }
   text += parts.empty() ? "." : fmt::format(": {}.", fmt::join(parts, ", "));
   parts.clear();
   count("only before", [](const Change& each) { return !each.after; });

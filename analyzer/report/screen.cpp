@@ -13,7 +13,7 @@ namespace cudnntrace {
 namespace {
 
 constexpr size_t kGutter = 2;
-constexpr size_t kNarrowestColumn = 8;
+constexpr size_t kNarrowestColumn = 16;
 constexpr size_t kMostWrappedLines = 3;
 
 // The first character of valid UTF-8.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <set>
 
 #include "analyzer/report/remarks.h"
 #include "analyzer/report/report.h"
@@ -15,6 +16,7 @@ namespace cudnntrace {
 namespace {
 
 using Models = std::vector<const ModelReport*>;
+using Findings = std::vector<std::pair<const Finding*, const ModelResult*>>;
 
 // How many entries of each kind are shown.
 struct Room {
@@ -27,7 +29,7 @@ struct Room {
 };
 
 // Tried in turn until the report fits one screen.
-constexpr Room kRooms[] = {{28, 6, 8, 3}, {24, 6, 8, 2}, {20, 5, 8, 2}, {18, 5, 6, 1},
+constexpr Room kRooms[] = {{28, 8, 8, 3}, {24, 6, 8, 2}, {20, 5, 8, 2}, {18, 5, 6, 1},
                            {16, 4, 6, 1}, {15, 4, 6, 1}, {12, 4, 6, 1}, {12, 3, 6, 1},
                            {9, 3, 6, 1},  {9, 2, 6, 1},  {6, 2, 5, 1},  {6, 1, 4, 1},
                            {3, 1, 3, 1},  {3, 1, 1, 0}};
@@ -46,7 +48,7 @@ void show_untimed_headline(Screen& screen, const ModelResult& model) {
   const Totals totals = totals_of(model);
   std::string text = "Nothing was timed.";
   if (totals.flops_per_step > 0) {
-    text += fmt::format(" Convolutions do {:.1f} GFLOP {}.", totals.flops_per_step / 1e9,
+    text += fmt::format(" Convolutions do {} {}.", format_flops(totals.flops_per_step),
                         period_of(model.model));
   }
   if (totals.largest_workspace) {
@@ -108,7 +110,9 @@ void show_finding(Screen& screen, const Finding& finding, const ModelResult& mod
   const std::string lead = fmt::format("  {:<{}}  ", finding.kind, kind_width);
   const std::string indent(lead.size(), ' ');
   std::string text = among_models ? model.model.name + ": " + finding.message : finding.message;
-  if (finding.saving_us) text += fmt::format(" [saves {}]", format_time(*finding.saving_us));
+  if (finding.saving_us && text.find(format_time(*finding.saving_us)) == std::string::npos) {
+    text += fmt::format(" [saves {}]", format_time(*finding.saving_us));
+  }
   screen.text(text, finding.kind == "wrong_result" ? Ink::kBad : Ink::kPlain, lead);
   screen.text(spec_to_show(finding, model, among_models), Ink::kDim, indent);
   if (room.whole()) {
@@ -121,8 +125,24 @@ void show_finding(Screen& screen, const Finding& finding, const ModelResult& mod
   }
 }
 
+// Keeps their order. Wrong results get a place first, then the first finding of each kind.
+Findings most_telling(const Findings& findings, size_t most) {
+  std::vector<size_t> places, repeats;
+  std::set<std::string_view> kinds;
+  for (size_t i = 0; i < findings.size(); ++i) {
+    const std::string& kind = findings[i].first->kind;
+    (kinds.insert(kind).second || kind == "wrong_result" ? places : repeats).push_back(i);
+  }
+  places.insert(places.end(), repeats.begin(), repeats.end());
+  places.resize(std::min(places.size(), most));
+  std::ranges::sort(places);
+  Findings kept;
+  for (const size_t place : places) kept.push_back(findings[place]);
+  return kept;
+}
+
 void show_findings(Screen& screen, const Models& models, const Room& room) {
-  std::vector<std::pair<const Finding*, const ModelResult*>> findings;
+  Findings findings;
   for (const ModelReport* model : models) {
     for (const Finding& finding : model->advice.findings) {
       findings.emplace_back(&finding, &model->result);
@@ -142,15 +162,14 @@ void show_findings(Screen& screen, const Models& models, const Room& room) {
     return;
   }
   screen.text("Findings", Ink::kBold);
-  const size_t shown = std::min(findings.size(), room.findings);
+  const Findings shown = most_telling(findings, room.findings);
   size_t kind_width = 0;
-  for (size_t i = 0; i < shown; ++i)
-    kind_width = std::max(kind_width, findings[i].first->kind.size());
-  for (size_t i = 0; i < shown; ++i) {
-    show_finding(screen, *findings[i].first, *findings[i].second, models.size() > 1, kind_width,
-                 room);
+  for (const auto& [finding, model] : shown)
+    kind_width = std::max(kind_width, finding->kind.size());
+  for (const auto& [finding, model] : shown) {
+    show_finding(screen, *finding, *model, models.size() > 1, kind_width, room);
   }
-  screen.omitted(findings.size() - shown, "finding");
+  screen.omitted(findings.size() - shown.size(), "finding");
 }
 
 void show_remarks(Screen& screen, const Report& report, const Models& models, const Room& room) {

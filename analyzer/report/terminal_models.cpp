@@ -22,7 +22,7 @@ Row model_row(const ModelResult& model, bool timed) {
   Row row{{model.model.name, format_count(std::ssize(model.problems)),
            format_calls(totals.calls_per_step) + " " + period_of(model.model)}};
   if (!timed) {
-    row.cells.push_back(fmt::format("{:.1f}", totals.flops_per_step / 1e9));
+    row.cells.push_back(format_flops(totals.flops_per_step));
     row.cells.push_back(size_or_dash(totals.largest_workspace));
   } else if (const std::optional<Headline> headline = headline_of(model)) {
     row.cells.insert(row.cells.end(),
@@ -51,7 +51,7 @@ void show_model_list(Screen& screen, const Report& report, size_t most) {
   if (timed) {
     table.columns.insert(table.columns.end(), {{"Selected"}, {"Best"}, {"Saving"}, {"Pick best"}});
   } else {
-    table.columns.insert(table.columns.end(), {{"GFLOP"}, {"Largest workspace"}});
+    table.columns.insert(table.columns.end(), {{"Work"}, {"Largest workspace"}});
   }
   for (const auto& [setting, rows] : by_setting) {
     if (!all_alike(report)) table.rows.push_back({.ink = Ink::kBold, .span = setting + ":"});

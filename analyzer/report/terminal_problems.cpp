@@ -42,23 +42,27 @@ std::string factor_out(std::vector<std::string>& specs) {
   return common.empty() ? "Problem" : "Problem (all" + common + ")";
 }
 
-std::string roles_of(const ProblemResult& problem, size_t index) {
-  std::vector<std::string_view> roles;
-  if (problem.selected == index) roles.emplace_back("selected");
-  if (problem.best == index) roles.emplace_back("best");
-  if (problem.pinned == index) roles.emplace_back("pinned");
-  if (problem.relaxed_best == index) roles.emplace_back("best with --relax");
-  return fmt::format("{}", fmt::join(roles, ", "));
+std::string role_of(const ProblemResult& problem, size_t index) {
+  if (problem.selected == index) return "selected";
+  if (problem.pinned == index) return "pinned";
+  if (problem.best == index) return "best";
+  return problem.relaxed_best == index ? "--relax" : "";
 }
 
-std::string comment_on(const ProblemResult& problem, size_t index) {
+Row candidate_row(const ProblemResult& problem, size_t index) {
   const Candidate& candidate = problem.candidates[index];
-  std::string comment = objection_to(candidate);
-  if (comment.empty() && candidate.notes && !candidate.timing) {
-    comment = fmt::format("{}", fmt::join(names_of(*candidate.notes), " "));
+  Row row{{role_of(problem, index), to_string(candidate.choice), source_of(candidate),
+           size_or_dash(candidate.workspace_bytes)}};
+  if (const auto& timing = candidate.timing; problem.level == Level::kMeasured) {
+    row.cells.push_back(time_or_dash(problem.time_us(index)));
+    row.cells.push_back(
+        timing && timing->samples > 1 ? format_percent(timing->stdev_us, timing->mean_us) : "-");
+  } else if (problem.level == Level::kPlanned && candidate.notes) {
+    row.cells.push_back(fmt::format("{}", fmt::join(names_of(*candidate.notes), " ")));
   }
-  const std::string roles = roles_of(problem, index);
-  return roles + (roles.empty() || comment.empty() ? "" : "; ") + comment;
+  if (!objection_to(candidate).empty()) row.ink = Ink::kDim;
+  if (!row.cells[0].empty()) row.ink = problem.best == index ? Ink::kGood : Ink::kBold;
+  return row;
 }
 
 // A line for the commonest reasons among the candidates that found no room.
@@ -152,33 +156,26 @@ void show_candidates(Screen& screen, const ProblemResult& problem, size_t most) 
   screen.gap();
   screen.text(problem.use.spec, Ink::kBold);
   if (problem.candidates.empty()) return;
-  const bool timed = problem.level == Level::kMeasured;
-  Table table{{{"Candidate", Column::kWrapping}, {"From", Column::kText}, {"Workspace"}}};
-  if (timed) table.columns.insert(table.columns.end(), {{"Time"}, {"Stdev"}});
-  table.columns.push_back({"Notes", Column::kWrapping});
+  Table table{{{""}, {"Candidate", Column::kText}, {"From", Column::kText}, {"Workspace"}}};
+  if (problem.level == Level::kMeasured) {
+    table.columns.insert(table.columns.end(), {{"Time"}, {"Stdev"}});
+  } else if (problem.level == Level::kPlanned) {
+    table.columns.push_back({"Notes", Column::kWrapping});
+  }
   std::map<std::string, int64_t> objections;
+  size_t omitted = 0;
   for (size_t i = 0; i < problem.candidates.size(); ++i) {
-    const Candidate& candidate = problem.candidates[i];
-    const std::string objection = objection_to(candidate);
-    const bool has_role = !roles_of(problem, i).empty();
-    if (i >= most && !has_role) {
+    const std::string objection = objection_to(problem.candidates[i]);
+    if (i < most || !role_of(problem, i).empty()) {
+      table.rows.push_back(candidate_row(problem, i));
+      if (!objection.empty()) table.rows.push_back({{""}, Ink::kDim, "  " + objection});
+    } else {
+      ++omitted;
       if (!objection.empty()) ++objections[objection];
-      continue;
     }
-    Row row{{to_string(candidate.choice), source_of(candidate),
-             size_or_dash(candidate.workspace_bytes)}};
-    if (const auto& timing = candidate.timing; timed) {
-      row.cells.push_back(time_or_dash(problem.time_us(i)));
-      row.cells.push_back(
-          timing && timing->samples > 1 ? format_percent(timing->stdev_us, timing->mean_us) : "-");
-    }
-    row.cells.push_back(comment_on(problem, i));
-    if (!objection.empty()) row.ink = Ink::kDim;
-    if (has_role) row.ink = problem.best == i ? Ink::kGood : Ink::kBold;
-    table.rows.push_back(std::move(row));
   }
   screen.table(table);
-  screen.omitted(problem.candidates.size() - table.rows.size(), "candidate");
+  screen.omitted(omitted, "candidate");
   show_objections(screen, objections);
 }
 

@@ -22,6 +22,13 @@ std::string format_percent(double part, double whole) {
   return fmt::format("{:.{}f}%", percent, fine && percent != 0 ? 1 : 0);
 }
 
+std::string format_flops(double flops) {
+  constexpr const char* kPrefixes[] = {"", "k", "M", "G", "T", "P"};
+  size_t prefix = 0;
+  for (; flops >= 999.5 && prefix + 1 < std::size(kPrefixes); ++prefix) flops /= 1000;
+  return fmt::format("{:.3g} {}FLOP", flops, kPrefixes[prefix]);
+}
+
 std::string format_ratio(double ratio) {
   return fmt::format("{:.{}f}x", ratio, ratio < 100 ? 2 : 0);
 }

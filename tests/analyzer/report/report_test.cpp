@@ -145,6 +145,23 @@ TEST(Diff, AReplayOnAnotherCudnnDoesNotStandForTheRun) {
   EXPECT_EQ(snapshot_of("a", report).models.at(0).problems.at(0).time_us, 20);
 }
 
+TEST(Diff, AFailedReplayIsNotTakenForNoChange) {
+  Report report{{model_of("m", {measured(1, 1, 20, 30)})}};
+  report.options.device.cudnn = "asked/for/libcudnn.so.9";
+  const Snapshot before = snapshot_of("a", report);
+  ModelResult& model = report.models[0].result;
+  model.model.environment.cudnn_version = 91002;
+  model.problems[0] = {model.problems[0].use,
+                       Level::kTraced,
+                       {Status::kCrashed, "it aborted"},
+                       {{engine_choice(1)}},
+                       0};
+  const Snapshot after = snapshot_of("b", report);
+  const Diff diff = diff_of(before, after);
+  EXPECT_FALSE(diff.models.at(0).is_unchanged());
+  EXPECT_NE(terminal_text(diff).find("could not be replayed: it aborted"), std::string::npos);
+}
+
 class RandomReports {
  public:
   explicit RandomReports(unsigned seed) : random_(seed) {}
