@@ -75,6 +75,23 @@ void drop_copies(std::vector<InputFile>& files) {
                    copies.size() > 1 ? fmt::format(" and {} more", copies.size() - 1) : ""));
 }
 
+void refuse_archive(const FileSource& bytes) {
+  const struct {
+    const char* kind;
+    size_t offset;
+    std::string_view magic;
+  } archives[] = {{"tar", 257, "ustar"},
+                  {"zip", 0, "PK\3\4"},
+                  {"xz", 0, "\3757zXZ"},
+                  {"zstd", 0, "\x28\xb5\x2f\xfd"},
+                  {"bzip2", 4, "1AY&SY"}};
+  for (const auto& archive : archives) {
+    if (bytes.head().find(archive.magic, archive.offset) != archive.offset) continue;
+    throw UserError(
+        fmt::format("{}: it is packed with {}; unpack it first", bytes.name(), archive.kind));
+  }
+}
+
 enum class Content { kRead, kByProduct, kForeign };
 
 // Throws UserError.
@@ -89,6 +106,7 @@ Content read_file(const InputFile& file, Sink& sink, InputSummary& summary) {
     }
     return Content::kRead;
   }
+  if (file.named) refuse_archive(bytes);
   const bool is_by_product =
       is_report(head) ||
       (!file.named && (is_tuning_file(head) || is_named_like_by_product(file.path)));

@@ -93,16 +93,15 @@ std::optional<Line> LineReader::next() {
     std::string_view text(buffer_.data() + begin_, length);
     const char ending = ended && !too_long ? buffer_[stop] : '\0';
     begin_ += length + (ending != '\0');
-    // Files that crossed Windows twice end their lines with two carriage returns.
-    if (std::exchange(after_carriage_return_, ending == '\r') && length == 0) {
-      if (ending == '\r' && begin_ < end_ && buffer_[begin_] != '\n') ++number_;
-      continue;
-    }
+    // Lines are numbered as grep does it, unless there is no line feed in sight.
+    const int64_t number = 1 + (line_feeds_ > 0 || line_feed_ < end_ ? line_feeds_ : returns_);
+    line_feeds_ += ending == '\n';
+    returns_ += ending == '\r';
 
     if (is_dirty) text = cleaned(text);
     // Not only in the first line: files get joined.
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    return Line{text, too_long ? number_ : number_++, !ended && !too_long};
+    return Line{text, number, !ended && !too_long};
   }
 }
 

@@ -44,8 +44,7 @@ class LineReader {
   size_t begin_ = 0, end_ = 0;
   // No such byte lies between begin_ and these, so that each is sought once a buffer, not a line.
   size_t line_feed_ = 0, carriage_return_ = 0, escape_ = 0, zero_ = 0;
-  int64_t number_ = 1;
-  bool after_carriage_return_ = false;
+  int64_t line_feeds_ = 0, returns_ = 0;  // Passed so far.
   std::string scratch_;
 };
 

@@ -19,8 +19,7 @@ Rank rank_in(std::string_view prefix) {
 }
 
 void Markers::read(std::string_view line) {
-  static const RE2 pattern(R"(.*?(Model)\s+(\S.*?)\s+(?:(start)\s+running\b.*|stop\s*))",
-                           RE2::Latin1);
+  static const RE2 pattern(R"(.*?(Model)\s+(\S.*?)\s+(?:(start)\s+running|stop)\b.*)", RE2::Latin1);
   if (line.find("Model") == std::string_view::npos) return;
   const auto groups = captures<3>(line, pattern, RE2::ANCHOR_BOTH);
   if (!groups) return;

@@ -7,14 +7,15 @@ The logs and the trace are of two ResNet-50 steps on the null GPU, repeated up t
 import argparse
 import json
 import os
+import re
+import resource
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 BUILD = Path(os.environ.get("CUDNNTRACE_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
 STEP = 158  # calls
-KIND, VERSION, RECORD = 0x0A, 0x10, 0x1A
+VERSION, RECORD = 0x10, 0x1A  # keys
 CALL = (
     b"cudnnConvolutionForward: {%d,3,30,32} {dt=0 fmt=0 16,3,3,3} {%d,16,30,32} "
     b"{pad=1,1 strd=1,1 scale=1,1 mode=1} CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD 4096.00\n"
@@ -35,7 +36,7 @@ def logged(folder, api):
 def records_of(trace):
     """Each of the message's fields with its key, as docs/trace-format.md frames them."""
     at = 0
-    while at < len(trace) and trace[at] in (KIND, VERSION, RECORD):
+    while at < len(trace):
         end, number = at + 1, 0
         while trace[end] & 0x80:
             end += 1
@@ -51,7 +52,8 @@ def traced(folder):
     run_example("graph", [f"LD_PRELOAD={BUILD}/lib/libcudnntrace.so", f"CUDNNTRACE_DIR={folder}/t"])
     [trace] = (folder / "t").iterdir()
     records = list(records_of(trace.read_bytes()))
-    calls = [i for i, record in enumerate(records) if record[1] < 0x80 and record[2:3] == b"\x08"]
+    call = re.compile(b"%c[\0-\x7f]\x08" % RECORD)
+    calls = [i for i, record in enumerate(records) if call.match(record)]
     return b"".join(records[: calls[STEP]]), b"".join(records[i] for i in calls[STEP:])
 
 
@@ -77,15 +79,20 @@ def texts(folder):
     }
 
 
+def cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def timed(folder, *command):
-    """The least seconds of three runs, the peak memory in MiB, and the output."""
+    """The least CPU seconds of three runs, the peak memory in MiB, and the output."""
     # A child's peak counts the memory of its parent at the fork, so a small program starts it.
     peak, seconds = folder / "peak", []
     for _ in range(3):
-        started = time.perf_counter()
+        started = cpu_seconds()
         timed_command = ["/usr/bin/time", "-f", "%M", "-o", peak, *command]
         output = subprocess.run(timed_command, stdout=subprocess.PIPE, check=True).stdout
-        seconds.append(time.perf_counter() - started)
+        seconds.append(cpu_seconds() - started)
     return min(seconds), int(peak.read_text()) / 1024, output
 
 

@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import json
+import lzma
 import re
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -215,16 +217,24 @@ def test_invalid_lines_are_reported_and_counted(analyze):
     assert "a.log:1: cudnnFindConvolutionForwardAlgorithm: dimA is '[2,8,nine,12]'" in found.stderr
 
 
+@pytest.mark.parametrize("start", ["a\n\n", "a\r\n\r\r\n", "1%\r2%\r3%\n\n", "a\r\r"])
+def test_lines_are_numbered_as_an_editor_does(analyze, start):
+    assert analyze(files={"in": start + "fwd x=1"}).refuses("in:3: ")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "in: it is empty"),
         (b"\x7fELF\x02\x01\x01\0\0\0", "in: not a trace"),
+        (lzma.compress(CALL.encode()), "in: it is packed with xz"),
+        (gzip.compress(tarfile.TarInfo("a").tobuf(), mtime=0), "in: it is packed with tar"),
         (b"Dear reader,\n", "in: not a trace"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\0\xff\xff\xff", "in: the gzip data is damaged"),
         (b"fwd x=1x2\n", "in:1: a convolution needs"),
         (b"Model a start running\nModel a stop\n", "in: it holds no convolution call"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_is_an_error_alone_and_a_warning_beside_good(analyze, content, cause):
     assert analyze(files={"in": content}).refuses(cause)
