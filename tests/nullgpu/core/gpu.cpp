@@ -106,6 +106,7 @@ CUresult Gpu::submit(CUstream handle, const Work& work) {
 CUresult Gpu::hold(CUstream handle, Address word, uint32_t value, unsigned comparison) {
   CUstream stream = find_stream(handle);
   if (!stream) return CUDA_ERROR_INVALID_HANDLE;
+  if (!script().stream_waits) return CUDA_ERROR_NOT_SUPPORTED;
   if (!is_pinned(word) || word % 4 != 0) return CUDA_ERROR_INVALID_VALUE;
   stream->hold =
       std::make_shared<Hold>(Hold{reinterpret_cast<const uint32_t*>(word), value, comparison & 3});

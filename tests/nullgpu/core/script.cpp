@@ -66,7 +66,7 @@ Rule parse_rule(json object) {
   if (double factor = 0; take(object, "factor", factor)) rule.factor = factor;
   take_name(object, "fault",
             {"none", "wrong", "partial", "overrun_output", "overrun_workspace", "crash", "hang",
-             "device_fault", "out_of_memory"},
+             "device_fault", "out_of_memory", "synchronizes"},
             rule.fault);
   refuse_leftovers(object);
   return rule;
@@ -106,6 +106,7 @@ Script parse_script(json object) {
   take(object, "throttle_factor", script.throttle_factor);
   take(object, "other_process", script.other_process);
   take(object, "check_buffers", script.check_buffers);
+  take(object, "stream_waits", script.stream_waits);
   take(object, "devices", script.devices);
   take_device(object, script);
   refuse_leftovers(object);

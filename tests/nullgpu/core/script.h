@@ -20,7 +20,8 @@ enum class Fault {
   kCrash,
   kHang,
   kDeviceFault,
-  kOutOfMemory
+  kOutOfMemory,
+  kSynchronizes
 };
 
 // An empty member matches anything.
@@ -47,6 +48,7 @@ struct Script {
   double throttle_share = 0, throttle_period_us = 1e5, throttle_factor = 1.5;
   bool other_process = false;
   bool check_buffers = true;
+  bool stream_waits = true;
 
   int devices = 1;
   std::string device_json;  // in the form of cuDNN's DEVICEPROP descriptor

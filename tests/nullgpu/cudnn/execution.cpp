@@ -1,6 +1,7 @@
 #include "tests/nullgpu/cudnn/execution.h"
 
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -195,6 +196,7 @@ cudnnStatus_t execute(cudnnHandle_t handle, Call call, CUgraph graph) {
     prctl(PR_SET_DUMPABLE, 0);
     std::raise(SIGSEGV);
   }
+  while (kernel.behaviour.fault == Fault::kSynchronizes && stream->held()) usleep(1000);
   if (!graph) graph = stream->capture;
   if (graph) {
     tally("captured", kernel.spec, kernel.choice);
