@@ -33,7 +33,7 @@ Bench::Kept Bench::contender(const Choice& choice, size_t index, bool will_run) 
     found->second->last_use = ++uses_;
     return found->second;
   }
-  auto made = std::make_shared<Contender>();
+  auto made = std::make_shared<Contender>(Contender{.family = choice.number});
   try {
     made->executable = replay_->prepare(choice);
   } catch (const Failure& failure) {
@@ -82,14 +82,17 @@ void Bench::run(Contender& contender, size_t index) {
   const Plan& plan = contender.executable.plan;
   if (!plan.outcome.ok()) throw Failure(plan.outcome);
   buffers_->reserve_workspace(*plan.workspace_bytes);
-  progress_.execute(static_cast<int64_t>(index));
+  // A first call may load cuBLAS or compile kernels, which is no hang.
+  progress_.prepare(static_cast<int64_t>(index));
+  std::optional<Failure> refusal;
   try {
     launch(contender);
-  } catch (const Failure&) {
-    instruments_->gpu.synchronize();
-    throw;
+  } catch (const Failure& failure) {
+    refusal = failure;
   }
+  progress_.execute(static_cast<int64_t>(index));
   instruments_->gpu.synchronize();
+  if (refusal) throw Failure(*refusal);
   contender.has_run = true;
 }
 
@@ -103,10 +106,10 @@ double Bench::sample(Contender& contender, size_t index, Cache cache) try {
 
   // A hold can also break because the host was busy, so it gets a second try.
   for (int broken_holds = 0;; ++broken_holds) {
-    if (broken_holds == 2) contender.can_be_held = false;
+    if (broken_holds == 2) unholdable_.insert(contender.family);
     progress_.execute(static_cast<int64_t>(index));
-    const std::optional<double> us =
-        instruments_->stopwatch.time([&] { launch(contender); }, cache, contender.can_be_held);
+    const std::optional<double> us = instruments_->stopwatch.time(
+        [&] { launch(contender); }, cache, !unholdable_.contains(contender.family));
     if (us) return *us;
   }
 } catch (const Failure&) {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "analyzer/device/protocol.h"
 #include "analyzer/device/worker/monitor.h"
@@ -35,7 +36,7 @@ class Bench {
   struct Contender {
     Executable executable;
     bool has_run = false;
-    bool can_be_held = true;
+    int64_t family = 0;  // The engine or algorithm.
     uint64_t last_use = 0;
   };
   using Kept = std::shared_ptr<Contender>;
@@ -59,6 +60,8 @@ class Bench {
   std::optional<Reference> reference_;
 
   std::map<Choice, Kept> kept_;
+  // Families whose calls wait for the stream. Each choice would take long to show that again.
+  std::set<int64_t> unholdable_;
   int kept_weight_ = 0;
   uint64_t uses_ = 0;
   // Of the last execution, unless something else has been through the cache since.

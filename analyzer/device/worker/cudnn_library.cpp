@@ -15,18 +15,23 @@ constexpr size_t kFirstBackendVersion = 8000;
 
 void* library = nullptr;
 
-// cuDNN 9 keeps the text of the last check that failed.
-std::string explanation() {
+// cuDNN 9 keeps the text of the last check that failed, until it is read.
+std::string take_last_error() {
   const auto last_error = reinterpret_cast<decltype(&cudnnGetLastErrorString)>(
-      dlsym(library, "cudnnGetLastErrorString"));
-  char text[200] = "";
+      library ? dlsym(library, "cudnnGetLastErrorString") : nullptr);
+  char text[256] = "";
   if (last_error) last_error(text, sizeof text - 1);
-  const std::string_view all = text;
-  std::string_view line = all.substr(0, all.find('\n'));
-  if (const size_t reason = line.find("Reason: "); reason != std::string_view::npos) {
-    line.remove_prefix(reason + std::string_view("Reason: ").size());
-  }
-  return trim(line).empty() ? "" : " (" + printable(trim(line)) + ")";
+  return text;
+}
+
+// Not every failure leaves a text, so one that names another status is an older failure's.
+std::string explanation(cudnnStatus_t status) {
+  const std::string text = take_last_error();
+  const std::string start = CUDNN_API(cudnnGetErrorString)(status) + std::string("; Reason: ");
+  const size_t found = text.find(start);
+  if (found == std::string::npos) return "";
+  const std::string reason = text.substr(found + start.size());
+  return " (" + printable(trim(reason.substr(0, reason.find('\n')))) + ")";
 }
 
 }  // namespace
@@ -52,6 +57,8 @@ void load_sub_libraries(const std::string& path) {
   }
 }
 
+void forget_last_error() { take_last_error(); }
+
 void* cudnn_symbol(const char* name) {
   void* function = dlsym(library, name);
   if (!function) throw Failure(Status::kUnsupported, std::string("the library has no ") + name);
@@ -71,7 +78,7 @@ Outcome outcome_of(cudnnStatus_t status, Status otherwise) {
 
 void require(cudnnStatus_t status, const char* doing, Status otherwise) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  const std::string detail = explanation();
+  const std::string detail = explanation(status);
   const Outcome outcome = outcome_of(status, otherwise);
   throw Failure(outcome.status, doing + (": " + outcome.reason + detail));
 }

@@ -29,6 +29,9 @@ void* cudnn_symbol(const char* name);
 // nothing more specific becomes `otherwise`.
 Outcome outcome_of(cudnnStatus_t status, Status otherwise);
 
+// So that an earlier failure's explanation is not given for a later one.
+void forget_last_error();
+
 // Throws Failure unless the call that gave `status` succeeded, adding cuDNN's explanation.
 void require(cudnnStatus_t status, const char* doing, Status otherwise = Status::kUnsupported);
 

@@ -230,7 +230,8 @@ double tolerance_of(const Problem& problem, const std::vector<Operand>& operands
     // Partial sums meet in the output's type.
     tolerance += 4 * multiplied * std::sqrt(std::min(length / 8, 1024.0));
   }
-  return tolerance;
+  // A transform leaves its products to cuBLAS, whose use of TF32 the notes may not tell.
+  return (notes.fft || notes.winograd) && !is_f64 ? std::max(tolerance, 0.125) : tolerance;
 }
 
 }  // namespace cudnntrace::device

@@ -112,7 +112,7 @@ double largest_of(DataType type) {
 }
 
 std::optional<double> decode(DataType type, const char* bytes) {
-  if (type == DataType::kInt8) return static_cast<int8_t>(*bytes);
+  if (type == DataType::kInt8 || is_vector_type(type)) return static_cast<int8_t>(*bytes);
   const std::optional<Format> format = format_of(type);
   if (!format) return std::nullopt;
   uint64_t bits = 0;

@@ -27,6 +27,7 @@ class Worker {
       bench_.reset();
       problem_ = std::move(*request.problem);
     }
+    forget_last_error();
     Reply reply;
     try {
       serve(request, reply);
