@@ -105,7 +105,7 @@ void examine_level(DeviceRequest request, const device::FoundGpus& found, Diagno
     }
   }
   diagnosis.rows.emplace_back("Level", level);
-  if (!found.gpus.empty() && !opened.shortfall.empty()) {
+  if (!opened.shortfall.empty() && (opened.devices.empty() || !found.gpus.empty())) {
     diagnosis.remedies.push_back("Not measured: " + opened.shortfall + ".");
   }
 }

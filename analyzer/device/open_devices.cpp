@@ -79,13 +79,23 @@ class Libraries {
   std::vector<FoundCudnn> probed_;
 };
 
+// A cuDNN that lacks its cuBLAS loads, and then aborts on every problem.
+Outcome open_and_try(WorkerDevice* device) {
+  if (Outcome outcome = device->open(); !outcome.ok()) return outcome;
+  const Problem problem = make_convolution({.x = {1, 8, 8, 8}, .w = {8, 8, 3, 3}});
+  const Outcome outcome = device->list(problem).outcome;
+  if (outcome.status != Status::kCrashed) return {};
+  return {outcome.status,
+          "it crashes on a small convolution; is the cuBLAS of its CUDA version installed?"};
+}
+
 // Side by side, since each takes seconds on a GPU.
 Attempt open_all(const std::vector<Setup>& setups, double hang_seconds) {
   Attempt attempt;
   std::vector<std::future<Outcome>> outcomes;
   for (const Setup& setup : setups) {
     auto device = std::make_unique<WorkerDevice>(setup, hang_seconds);
-    outcomes.push_back(std::async(std::launch::async, &WorkerDevice::open, device.get()));
+    outcomes.push_back(std::async(std::launch::async, open_and_try, device.get()));
     attempt.devices.push_back(std::move(device));
   }
   for (auto& future : outcomes) {
