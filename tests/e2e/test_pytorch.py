@@ -118,7 +118,7 @@ def test_the_two_commands_as_typed(nullgpu, build, repo, torch_python):
     typed("LD_PRELOAD=libcudnntrace.so python train.py")
     command = "cudnn-analyze traces/ --model resnet50"
     text = typed(command, gpu=False)
-    assert "planned" in text
+    assert text.startswith("PLANNED")
     assert not re.search(r"\d (us|ms)\b", text)
     planned = analyze(nullgpu, "traces", gpu=False)
     assert planned["level"] == "planned"
@@ -129,7 +129,7 @@ def test_the_two_commands_as_typed(nullgpu, build, repo, torch_python):
     planted, script = plant_savings(chosen)
     assert planted
     text = typed(command, script=script, tally=False)
-    assert "measured" in text
+    assert text.startswith("MEASURED")
     assert all(choice.split("{")[0] in text for choice in planted.values())
 
     measured = analyze(nullgpu, "traces", script=script)
