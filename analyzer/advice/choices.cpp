@@ -29,6 +29,20 @@ std::string describe_switch(const ProblemResult& result) {
                      to_short_spec(result.use.problem));
 }
 
+int64_t ordinary_choices(const ProblemResult& result) {
+  return std::ranges::count_if(result.candidates, [](const Candidate& candidate) {
+    return candidate.outcome.ok() && !candidate.is_fallback;
+  });
+}
+
+// A fallback engine that a tuner preferred to the ordinary ones is no last resort.
+bool won_on_merit(const Scope& scope, const ProblemResult& result) {
+  if (result.at(result.selected)->heuristic_rank == 0 || ordinary_choices(result) == 0)
+    return false;
+  if (scope.measured()) return algorithm_saving_us(result) <= 0;
+  return result.use.trial_calls > 0 || is_tuned(scope.model);
+}
+
 Finding fallback_finding(const Scope& scope, const ProblemResult& result) {
   const Candidate& selected = *result.at(result.selected);
   Finding finding{"fallback", result.use.spec,
@@ -40,9 +54,7 @@ Finding fallback_finding(const Scope& scope, const ProblemResult& result) {
   if (scope.measured()) {
     finding.evidence.push_back("It takes " + scope.describe_time(scope.weight_of(result)) + ".");
   }
-  const auto others = std::ranges::count_if(result.candidates, [](const Candidate& candidate) {
-    return candidate.outcome.ok() && !candidate.is_fallback;
-  });
+  const int64_t others = ordinary_choices(result);
   if (algorithm_saving_us(result) > 0) {
     finding.saving_us = algorithm_saving_us(result);
     finding.evidence.push_back(describe_switch(result));
@@ -126,7 +138,8 @@ void find_algorithm(const Scope& scope, Findings& findings) {
 void find_fallbacks(const Scope& scope, Findings& findings) {
   const double least_share = scope.measured() ? kNoticeableShare : kNoticeableFallbackFlops;
   for (const ProblemResult* result : scope.problems) {
-    if (selects_fallback(*result) && scope.share_of(*result) >= least_share) {
+    if (selects_fallback(*result) && scope.share_of(*result) >= least_share &&
+        !won_on_merit(scope, *result)) {
       findings.push_back(fallback_finding(scope, *result));
     }
   }

@@ -74,8 +74,7 @@ void find_autotune(const ModelResult& model, Findings& findings) {
                               counted(problems, "problem"))};
   finding.evidence.emplace_back("This is paid again at every start, and is no part of a step.");
   add_host_time(model, effort, finding);
-  const bool is_tuned = std::ranges::any_of(model.model.tuning, &TuningOutcome::applied);
-  if (!is_tuned) finding.changes = {tuning_change("")};
+  if (!is_tuned(model)) finding.changes = {tuning_change("")};
   finding.changes.emplace_back(
       tries ? "PyTorch: with the tuning file, set torch.backends.cudnn.benchmark = False"
             : "PyTorch: if plans are built again and again, raise "

@@ -73,6 +73,10 @@ std::optional<int64_t> selected_workspace(const ProblemResult& result) {
   return result.use.choices.empty() ? std::nullopt : result.use.choices[0].workspace_bytes;
 }
 
+bool is_tuned(const ModelResult& model) {
+  return std::ranges::any_of(model.model.tuning, &TuningOutcome::applied);
+}
+
 std::string tuning_change(const std::string& flags) {
   return "Analyze with " + (flags.empty() ? "" : flags + " ") +
          "--save-tuning FILE, then run with CUDNNTRACE_TUNING=FILE and the shim";

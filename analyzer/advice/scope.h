@@ -47,6 +47,9 @@ bool selects_fallback(const ProblemResult& result);
 // From the plan, or else from the trace.
 std::optional<int64_t> selected_workspace(const ProblemResult& result);
 
+// Whether the program ran with a tuning file.
+bool is_tuned(const ModelResult& model);
+
 // How to make and use a tuning file; `flags` go before --save-tuning.
 std::string tuning_change(const std::string& flags);
 

@@ -71,6 +71,14 @@ TEST_F(AdviceTest, FallbackIgnoresALayerThatTakesNoTime) {
   EXPECT_EQ(kinds(), "");
 }
 
+TEST_F(AdviceTest, FallbackIgnoresAnEngineThatATunerFoundFastest) {
+  ProblemResult& result = add(kHalfLast, {.fallback = true});
+  offer(result, {.us = 120});
+  EXPECT_EQ(kinds(), "");
+  result.candidates[0].heuristic_rank = 0;
+  EXPECT_TRUE(says(only("fallback"), "No choice was found to be faster"));
+}
+
 TEST_F(AdviceTest, DeterminismNamesTheCallsAndThePrice) {
   add(kOther);
   add(kHalfLast, {.nondeterministic = true}, 2);
