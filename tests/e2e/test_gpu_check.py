@@ -46,6 +46,14 @@ def test_it_goes_on_past_failures(nullgpu, build, repo, few_specs):
     assert verdicts(nullgpu.folder) == {"spread": "FAILED", "problems": "FAILED"}
 
 
+def test_a_command_that_hangs_is_stopped(nullgpu, build, repo):
+    words = [repo / "tools/gpu-check", "--binaries", build.root, "--only", "spread"]
+    script = {"rules": [{"fault": "hang"}]}
+    done = nullgpu.run(sys.executable, *words, "--seconds", 30, script=script, check=False)
+    assert done.returncode == 1
+    assert "analyze-spread-0 took over 2 s" in done.stdout
+
+
 @pytest.mark.slow
 def test_every_check_with_pytorch(nullgpu, build, repo, torch_python, few_specs):
     words = [repo / "tools/gpu-check", "--binaries", build.root, "--seconds", 5000]

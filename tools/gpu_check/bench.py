@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -25,6 +26,10 @@ BUNDLED_LIBRARIES = Path("lib/bundled")
 
 class Failure(Exception):
     """Why a check has no result."""
+
+
+class OutOfTime(Failure):
+    """The deadline came before a command could start."""
 
 
 class Skipped(Exception):
@@ -52,7 +57,7 @@ class Bench:
         """Runs a command for at most that share of the whole time. Its output goes to a log."""
         limit = min(share * self.seconds, self.deadline - time.monotonic())
         if limit < 1:
-            raise Skipped("out of time")
+            raise OutOfTime("out of time")
         words = [str(word) for word in command]
         log = self.folder / "logs" / f"{name}.txt"
         log.write_text(f"$ {shlex.join(words)}\n")
@@ -106,13 +111,17 @@ class Bench:
     def measure(self, name: str, *arguments: object, share: float) -> Json:
         """Like analyze(), for one model that must be measured. The search gets that share."""
         words = list(arguments)
-        if "--exhaustive" not in words:
+        exhaustive = "--exhaustive" in words
+        if not exhaustive:
             words += ["--budget", f"{share * self.seconds:.1f}"]
         # A folder of its own: nothing is reused, and what a killed search measured is archived.
-        words += ["--results", Path("measurements") / name]
+        samples = Path("measurements") / name
+        words += ["--results", samples]
         words += ["--cudnn", self.cudnn] if self.cudnn else []
         # Start-up, verification and variants come on top of the budget.
         report = self.analyze(name, *words, share=1.5 * share + 0.06)
+        if not exhaustive:  # The report says enough, and the archive should be easy to carry.
+            shutil.rmtree(self.folder / samples, ignore_errors=True)
         model: Json = report["models"][0]
         if model["level"] != "measured":
             raise Failure(f"only {model['level']}: {model['shortfall']}")

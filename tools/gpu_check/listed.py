@@ -7,7 +7,7 @@ import shutil
 import statistics
 from pathlib import Path
 
-from gpu_check.bench import Bench, Skipped
+from gpu_check.bench import Bench, OutOfTime
 from gpu_check.clients import describe_replay
 from gpu_check.table import Table
 
@@ -51,7 +51,7 @@ def check_tables(bench: Bench, table: Table, options: argparse.Namespace) -> Non
         with table.attempt(f"table {index}"):
             try:
                 model = bench.measure(f"table-{index}", "--conv", spec, *flags, share=0.05)
-            except Skipped:
+            except OutOfTime:
                 break
             timed.append(model["problems"][0]["coverage"]["timed"])
     result = f"{len(timed)} of {len(specs)} problems, {sum(timed)} choices timed"
