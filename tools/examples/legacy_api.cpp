@@ -48,8 +48,9 @@ struct Operand {
 
 // The three directions' functions differ only in the types of their arguments.
 template <typename Perf, typename A, typename B, typename Out>
-std::function<void()> choose(const Context& context, const Layer& layer, Operand<A> a, Operand<B> b,
-                             Operand<Out> out, auto get, auto find, auto run) {
+std::function<void()> choose(const Context& context, const Layer& layer, const Operand<A>& a,
+                             const Operand<B>& b, const Operand<Out>& out, auto get, auto find,
+                             auto run) {
   const auto conv = convolution(context.settings, layer);
   std::array<Perf, 16> results{};
   int count = 0;
