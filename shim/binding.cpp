@@ -15,7 +15,7 @@ namespace {
 
 // Every cuDNN exports it, and the shim does not.
 constexpr char kTelltale[] = "cudnnGetVersion";
-constexpr uintptr_t kPageBytes = 4096;
+constexpr uintptr_t kCodePageBytes = 4096;
 
 // Code whose cuDNN is known. The list only grows, so it is read without the lock.
 struct Client {
@@ -145,9 +145,9 @@ const Cudnn& bind_caller(const void* caller) {
   if (cudnn == &no_cudnn()) cudnn = &any_loaded_cudnn();
   if (cudnn == &no_cudnn()) return *cudnn;
   // Generated code lies in no object.
-  const uintptr_t page = reinterpret_cast<uintptr_t>(caller) & ~(kPageBytes - 1);
+  const uintptr_t page = reinterpret_cast<uintptr_t>(caller) & ~(kCodePageBytes - 1);
   const std::lock_guard lock(process_mutex());
-  clients = new Client{object ? object->begin : page, object ? object->end : page + kPageBytes,
+  clients = new Client{object ? object->begin : page, object ? object->end : page + kCodePageBytes,
                        cudnn, clients};
   return *cudnn;
 }

@@ -1,12 +1,12 @@
 #include "shim/devices.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 
 #include <atomic>
 #include <map>
 
 #include "proto/trace.h"
+#include "shim/files.h"
 #include "shim/guest.h"
 #include "shim/loaded_objects.h"
 #include "shim/own_descriptor.h"
@@ -27,7 +27,11 @@ constinit std::atomic<const Driver*> driver{nullptr};
 // Null until the program has loaded the driver.
 const Driver* find_driver() {
   if (const Driver* found = driver) return found;
-  void* library = LoadedObject{"libcuda.so.1"}.open();
+  // By its path, since dlopen searches the disk for a name that is not loaded.
+  void* library = nullptr;
+  for (const LoadedObject& object : loaded_objects()) {
+    if (!library && file_name(object.path).starts_with("libcuda.so")) library = object.open();
+  }
   if (!library) return nullptr;
   auto* found = new Driver();
   const auto find = [library]<class Function>(Function& function, const char* name) {

@@ -8,7 +8,7 @@
 namespace cudnntrace::shim {
 
 // Guards all that threads share, and is held across fork(). Steady calls never take it. It is
-// never held twice, nor across a call into cuDNN or the loader, which have locks of their own.
+// never held twice, nor across a call into cuDNN, dlopen or dlsym, which have locks of their own.
 std::mutex& process_mutex();
 
 // Shared state that can be reached only with the lock held. It is never destroyed, because the

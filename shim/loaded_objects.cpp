@@ -8,6 +8,7 @@
 #include <span>
 
 #include "shim/files.h"
+#include "shim/guest.h"
 
 namespace cudnntrace::shim {
 namespace {
@@ -26,6 +27,8 @@ LoadedObject describe(const dl_phdr_info& info) {
 // Stops when `visit` returns true. No exception may pass through the loader, which holds a lock.
 template <class Visit>
 void visit_objects(Visit visit) {
+  // fork() does not reset that lock, so it must wait until we are out.
+  const std::lock_guard lock(process_mutex());
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* visitor) {
         try {

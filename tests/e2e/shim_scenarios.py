@@ -231,12 +231,11 @@ def bad_arguments():
         "cudnnBackendFinalize": [empty],
         "cudnnBackendExecute": [handle, empty, empty],
     }
-    answers = []
+    answers = [answer_to("cudnnConvolutionForward", calls["cudnnConvolutionForward"])]  # Loads it.
     for name, arguments in calls.items():
-        answers.append([name, -1, answer_to(name, arguments)])
-        for spoilt in range(len(arguments)):
+        for spoilt in range(-1, len(arguments)):
             given = [None if at == spoilt else value for at, value in enumerate(arguments)]
-            answers.append([name, spoilt, in_a_child(answer_to, name, given)])
+            answers.append(f"{name} {spoilt}: {in_a_child(answer_to, name, given)}")
     return answers
 
 

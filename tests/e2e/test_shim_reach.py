@@ -206,7 +206,7 @@ def test_graphs_are_recorded_in_full(tracer, repo):
 def check_bad_arguments(tracer, repo, library, **env):
     words = [sys.executable, "-B", repo / "tests/e2e/shim_scenarios.py", library, "bad_arguments"]
     plain = tracer.nullgpu.run(*words, gpu=False, env=env).json()
-    assert sum(bool(answer) for _, _, answer in plain) > 60
+    assert sum(not answer.endswith(": ") for answer in plain) > 60
     assert tracer.run(*words, **env).json() == plain
 
 
@@ -224,7 +224,7 @@ def test_legacy_calls_of_other_releases(tracer, repo, release):
     tracer.run(sys.executable, script, library, "legacy", LD_LIBRARY_PATH=folder)
     (environment,) = records(tracer.trace(), "environment")
     assert environment == {"cudnn_version": RELEASES[release], "cudnn_path": str(library)}
-    bad_param = 3 if release < "9" else 2002
+    bad_param = 3 if release < "9" else 2000
     assert [site["status"] for site in records(tracer.trace(), "site")] == [bad_param] * 6
     assert count_calls(tracer.trace()) == 6
     problems = records(tracer.trace(), "problem")
@@ -243,7 +243,9 @@ def test_legacy_calls_of_other_releases(tracer, repo, release):
 @pytest.mark.slow
 def test_graphs_and_tuning_with_another_cudnn_9(tracer, repo):
     folder = cudnn_release("9.10.2.21")
-    env = {"NULLGPU_REAL_CUDNN_DIR": folder, "LD_LIBRARY_PATH": folder}
+    # This cuDNN ends the process unless it finds cuBLASLt 12, of which the null GPU has a double.
+    (tracer.folder / "libcublasLt.so.12").symlink_to(tracer.build.nullgpu / "libnullgpu.so")
+    env = {"NULLGPU_REAL_CUDNN_DIR": folder, "LD_LIBRARY_PATH": f"{folder}:{tracer.folder}"}
     check_graph_calls(tracer, repo, **env)
     assert tracer.model()["traced_cudnn_version"] == 91002
     (tracer.folder / "tuning").write_text(
