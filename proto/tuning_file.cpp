@@ -80,7 +80,11 @@ bool read_scope(std::string_view plain_line, int number, TuningFile& file) {
     line = number;
   };
   if (const auto value = value_of("gpu", plain_line)) {
-    const std::string gpu(*value == "any" ? "" : *value);
+    std::string gpu;
+    for (const std::string_view word : split(*value, " \t")) {
+      gpu += (gpu.empty() ? "" : " ") + std::string(word);
+    }
+    if (gpu == "any") gpu.clear();
     set_once(file.gpu_line, gpu != file.gpu);
     file.gpu = gpu;
   } else if (const auto text = value_of("cudnn", plain_line)) {

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 RELEASES = {"8.9.7.29": 8907, "9.10.2.21": 91002}  # with what cudnnGetVersion() answers
+FRONTEND = "1.18.0"
 UNUSED_PARTS = ("libcudnn_adv",)
 
 
@@ -34,22 +35,37 @@ def download_wheel(requirement, folder):
     return next(Path(folder).glob("*.whl"))
 
 
-def cudnn_release(version):
-    """The folder of that release's libraries. The first use downloads 700 MB."""
-    folder = cache_folder() / "cudnn" / version
+def unpack(requirement, folder, place_of):
+    """Fills the folder once. `place_of` gives a member's path in it, or nothing to leave it out."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with (folder.parent / f"{version}.lock").open("w") as lock:
+    with (folder.parent / f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if folder.exists():
             return folder
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            unpacked = Path(scratch) / "lib"
-            unpacked.mkdir()
-            with zipfile.ZipFile(download_wheel(f"nvidia-cudnn-cu12=={version}", scratch)) as wheel:
-                for member in wheel.namelist():
-                    name = Path(member).name
-                    if name.startswith("libcudnn") and not name.startswith(UNUSED_PARTS):
-                        with wheel.open(member) as source, (unpacked / name).open("wb") as target:
-                            shutil.copyfileobj(source, target)
+            unpacked = Path(scratch) / "unpacked"
+            with zipfile.ZipFile(download_wheel(requirement, scratch)) as wheel:
+                for member in wheel.infolist():
+                    if member.is_dir() or not (place := place_of(Path(member.filename))):
+                        continue
+                    (unpacked / place).parent.mkdir(parents=True, exist_ok=True)
+                    with wheel.open(member) as source, (unpacked / place).open("wb") as target:
+                        shutil.copyfileobj(source, target)
             unpacked.rename(folder)  # Last, so that a download that was cut off is taken up again.
     return folder
+
+
+def cudnn_release(version):
+    """The folder of that release's libraries. The first use downloads 700 MB."""
+
+    def place_of(path):
+        is_used = path.name.startswith("libcudnn") and not path.name.startswith(UNUSED_PARTS)
+        return is_used and path.name
+
+    return unpack(f"nvidia-cudnn-cu12=={version}", cache_folder() / "cudnn" / version, place_of)
+
+
+def cudnn_frontend():
+    """A folder for PYTHONPATH with NVIDIA's cudnn-frontend."""
+    folder = cache_folder() / f"cudnn/frontend-{FRONTEND}-{sys.implementation.cache_tag}"
+    return unpack(f"nvidia-cudnn-frontend=={FRONTEND}", folder, lambda path: path)

@@ -1,13 +1,16 @@
 """The shim finds cuDNN however a program binds to it, and says why where it cannot."""
 
 import ctypes
+import re
 import shutil
+import socket
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from cudnn_releases import RELEASES, cudnn_release
+from cudnn_releases import RELEASES, cudnn_frontend, cudnn_release
 from tracing import count_calls, only_warning, records
 
 LOAD_PLUGINS = """
@@ -243,8 +246,11 @@ def test_legacy_calls_of_other_releases(tracer, repo, release):
 @pytest.mark.slow
 def test_graphs_and_tuning_with_another_cudnn_9(tracer, repo):
     folder = cudnn_release("9.10.2.21")
-    # This cuDNN ends the process unless it finds cuBLASLt 12, of which the null GPU has a double.
-    (tracer.folder / "libcublasLt.so.12").symlink_to(tracer.build.nullgpu / "libnullgpu.so")
+    # Its heuristics end the process unless they find cuBLASLt 12. The machine's will do.
+    cache = (tracer.build.root / "CMakeCache.txt").read_text()
+    beside = Path(re.search("REAL_CUDNN_LIBRARY:FILEPATH=(.*)", cache)[1]).parent
+    cublas = [*beside.glob("libcublasLt.so.1*"), *beside.glob("../../*/lib/libcublasLt.so.1*")][0]
+    (tracer.folder / "libcublasLt.so.12").symlink_to(cublas)
     env = {"NULLGPU_REAL_CUDNN_DIR": folder, "LD_LIBRARY_PATH": f"{folder}:{tracer.folder}"}
     check_graph_calls(tracer, repo, **env)
     assert tracer.model()["traced_cudnn_version"] == 91002
@@ -257,3 +263,37 @@ def test_graphs_and_tuning_with_another_cudnn_9(tracer, repo):
         "heuristics", "plain", script=unchecked, CUDNNTRACE_TUNING="tuning", **env
     )
     assert [event.choice for event in done.tallies.executions] == ["eng0{}"]
+
+
+@pytest.mark.slow
+def test_cudnn_frontend_is_traced_and_steered(tracer, repo):
+    def run(*words, **env):
+        shutil.rmtree(tracer.folder / "traces", ignore_errors=True)
+        command = sys.executable, "-B", repo / "tests/e2e/frontend_client.py", *words
+        options = {"gpu": True, "script": {"check_buffers": False}}
+        done = tracer.run(*command, PYTHONPATH=cudnn_frontend(), **options, **env)
+        problems = sorted(tracer.model()["problems"], key=lambda problem: problem["op"])
+        return problems, [event.choice for event in done.tallies.executions]
+
+    (plain, fused), executed = run("autotune")
+    assert [(p["calls"], p["trial_calls"]) for p in (plain, fused)] == [(3, 8), (3, 0)]
+    assert [plain["selected"]["id"], fused["selected"]["id"]] * 3 == executed[8:]
+    assert fused["operations"] == ["conv_fwd", "add", "relu_fwd"]
+
+    (tracer.folder / "tuning").write_text(f"cudnntrace-tuning: 1\n{plain['spec']} -> {executed[6]}")
+    assert executed[6] != executed[8]
+    assert run(CUDNNTRACE_TUNING="tuning")[1] == [executed[6], executed[9]] * 3
+
+
+@pytest.mark.slow
+def test_torchrun_gives_each_rank_a_trace(tracer, torch_python):
+    (tracer.folder / "fit.py").write_text(
+        f"import ctypes as c; plugin = c.CDLL('{tracer.clients}/libplugin_cudnn7.so')\n"
+        "plugin.run_client(2, (c.c_char_p * 2)(b'', b'calls=5'))"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    tracer.run(torch_python, *launcher, f"--master-port={port}", "fit.py")
+    assert sorted(records(path, "header")[0]["rank"] for path in tracer.traces()) == [0, 1]
+    assert versions_and_calls(tracer) == {"fit": (7605, 10)}

@@ -1,6 +1,7 @@
 // A linked client of the tiny cuDNN that does what its arguments say, in order:
 //
 //   calls=N, shapes=N  N legacy calls, of one problem or of one each
+//   cycle=N            N legacy calls of 68 problems in turn
 //   plans=N, shared=N  N graph calls, each with a new plan or all with the process's one plan
 //   threads=N          the next action on N threads at once;  waves=N: on N threads in turn
 //   fork=N             the next action in N children, while this process goes on
@@ -53,10 +54,12 @@ void call_until_killed(const std::string& path) {
 }
 
 bool convolve(const std::string& name, int count) {
-  if (name == "calls" || name == "shapes") {
+  if (name == "calls" || name == "shapes" || name == "cycle") {
     const Handle handle;
     for (int i = 0; i < count; ++i) {
-      const LegacyConvolution convolution(name == "calls" ? 1 : 1 + i);
+      const LegacyConvolution convolution(1 + i % (name == "calls"   ? 1
+                                                   : name == "cycle" ? 68
+                                                                     : count));
       errno = EDOM;
       succeeds(convolution.run(handle.raw));
       require(errno == EDOM, "errno changed");

@@ -110,8 +110,8 @@ Written any_trace() {
   for (int64_t left = any_number(0, 40); left > 0; --left) {
     if (sites.empty() || one_in(8)) {
       const auto id = static_cast<uint32_t>(2 * sites.size() + (one_in(4) ? 4'000'000'000 : 2));
-      const Defined& site = sites.emplace_back(
-          Defined{id, any_convolution(), engine_choice(any_number(0, 80), {{2, any_number(0, 9)}})});
+      const Defined& site = sites.emplace_back(Defined{
+          id, any_convolution(), engine_choice(any_number(0, 80), {{2, any_number(0, 9)}})});
       trace.add({.id = id + 1, .problem = site.problem});
       trace.add({.id = id, .site = trace::Site{id + 1, 1, {}, site.choice}});
     }
