@@ -58,7 +58,7 @@ void show_untimed_headline(Screen& screen, const ModelResult& model) {
 }
 
 std::string describe(const Throughput& rate) {
-  const std::string text =
+  std::string text =
       fmt::format("{:.{}f} TFLOP/s, {} GB/s", *rate.tflops, *rate.tflops < 10 ? 2 : 0,
                   format_count(std::llround(*rate.gigabytes_per_second)));
   if (!rate.roofline_share) return text;

@@ -13,9 +13,9 @@ namespace {
 std::string comment_on(const ProblemResult& problem, size_t index) {
   const std::optional<double> time = problem.time_us(index);
   const std::optional<double> before = problem.time_us(problem.selected);
-  const std::string pinned = problem.pinned == index ? "pinned" : "";
+  std::string pinned = problem.pinned == index ? "pinned" : "";
   if (!time) return pinned;
-  const std::string comment = (pinned.empty() ? "" : pinned + ", ") + format_time(*time);
+  std::string comment = (pinned.empty() ? "" : pinned + ", ") + format_time(*time);
   if (problem.selected == index) return comment + ", as selected";
   if (!before) return comment;
   return fmt::format("{}, was {} with {}", comment, format_time(*before),

@@ -41,7 +41,8 @@ function sizeAxis(values) {
   return {
     format: (bytes) => formatSize(bytes).replace(".0 ", " "),
     ticks: [0, ...Array.from({ length: count + 1 }, (_, i) => 2 ** ((first + i) * step))],
-    place: (bytes) => (bytes > 0 ? 0.16 + (0.84 * (Math.log2(bytes) / step - first)) / count : 0.03),
+    place: (bytes) =>
+      bytes > 0 ? 0.16 + (0.84 * (Math.log2(bytes) / step - first)) / count : 0.03,
   };
 }
 

@@ -32,7 +32,12 @@ function show() {
     html(
       "nav",
       {},
-      html("span", {}, html("b", {}, "cudnntrace"), " · which cuDNN algorithms ran, and which could"),
+      html(
+        "span",
+        {},
+        html("b", {}, "cudnntrace"),
+        " · which cuDNN algorithms ran, and which could",
+      ),
       several && modelPicker(model),
       button("Light / dark", switchTheme),
     ),

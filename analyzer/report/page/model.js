@@ -4,7 +4,8 @@ const LEVELS = {
   traced: "Only what the program's calls say. Nothing was replayed, and nothing was timed.",
   planned:
     "cuDNN's heuristics, engines and workspace sizes for this GPU. Nothing ran, so there are no times.",
-  measured: "Each convolution was replayed alone on this device and timed. Times are of cuDNN's calls only.",
+  measured:
+    "Each convolution was replayed alone on this device and timed. Times are of cuDNN's calls only.",
 };
 
 function tile(label, figure, detail, tone = "") {
@@ -81,17 +82,24 @@ function findingList(model, open) {
   const list = html("div");
   const footer = paged(list, model.findings, 6, (finding) => {
     const problem = model.problems.find((each) => each.spec === finding.spec);
-    const saves = finding.saving_us != null && `saves ${formatTime(finding.saving_us)} ${model.period}`;
+    const saves =
+      finding.saving_us != null && `saves ${formatTime(finding.saving_us)} ${model.period}`;
     const items = (lines, render) => lines.map((line) => html("li", {}, render(line)));
     return html(
       "article",
       { class: `finding ${finding.kind === "wrong_result" ? "bad" : ""}` },
-      html("div", {}, html("b", {}, finding.kind.replace("_", " ")), saves && html("span", {}, saves)),
+      html(
+        "div",
+        {},
+        html("b", {}, finding.kind.replace("_", " ")),
+        saves && html("span", {}, saves),
+      ),
       html(
         "div",
         {},
         html("p", {}, finding.message),
-        finding.spec && html("p", {}, code(finding.spec), " ", problem && button("Show", () => open(problem))),
+        finding.spec &&
+          html("p", {}, code(finding.spec), " ", problem && button("Show", () => open(problem))),
         html("ul", { class: "quiet" }, items(finding.evidence, String)),
         html("ul", { class: "changes" }, items(finding.changes, code)),
       ),
@@ -105,7 +113,12 @@ function problemColumns(model) {
   const first = [
     numberColumn("#", (problem) => problem.place, formatCount, "In the order of first calls"),
     codeColumn("Problem", (problem) => problem.short_spec),
-    numberColumn("Calls", (problem) => problem.calls_per_step, formatCount, `Calls ${model.period}`),
+    numberColumn(
+      "Calls",
+      (problem) => problem.calls_per_step,
+      formatCount,
+      `Calls ${model.period}`,
+    ),
   ];
   const workspace = numberColumn(
     "Workspace",
@@ -128,12 +141,21 @@ function problemColumns(model) {
     ...first,
     numberColumn("Time", stepTime, formatTime, `As selected, ${model.period}`),
     numberColumn("Saving", (problem) => problem.step_saving?.us, formatTime, model.period),
-    numberColumn("Speed-up", ifBetter((problem) => problem.speed_up), formatRatio),
+    numberColumn(
+      "Speed-up",
+      ifBetter((problem) => problem.speed_up),
+      formatRatio,
+    ),
     { ...codeColumn("Selected", family("selected")), class: "text code short" },
     { ...codeColumn("Best", ifBetter(family("best"))), class: "text code short" },
     workspace,
     numberColumn("TFLOP/s", (problem) => problem.selected?.tflops, formatRate, "As selected"),
-    numberColumn("Roofline", (problem) => problem.selected?.roofline_share, formatShare, "As selected"),
+    numberColumn(
+      "Roofline",
+      (problem) => problem.selected?.roofline_share,
+      formatShare,
+      "As selected",
+    ),
   ];
 }
 
@@ -165,10 +187,14 @@ function problemSection(model) {
       "div",
       { class: "controls" },
       search.input,
-      dropdown("Show", present.map((name) => [name, name]), (name) => {
-        kind = name;
-        update();
-      }),
+      dropdown(
+        "Show",
+        present.map((name) => [name, name]),
+        (name) => {
+          kind = name;
+          update();
+        },
+      ),
       html("span", { class: "quiet" }, "A row opens its candidates and commands; a title sorts."),
     ),
     table.element,
@@ -180,7 +206,8 @@ function methodSection(model) {
   const device = model.device_details;
   const hardware = [
     model.device ?? "unknown",
-    device.compute_capability && `compute capability ${(device.compute_capability / 10).toFixed(1)}`,
+    device.compute_capability &&
+      `compute capability ${(device.compute_capability / 10).toFixed(1)}`,
     device.multiprocessors && `${device.multiprocessors} multiprocessors`,
     device.clock_khz && `${formatCount(Math.round(device.clock_khz / 1e3))} MHz`,
     device.memory_bytes && formatSize(device.memory_bytes),
@@ -196,7 +223,10 @@ function methodSection(model) {
     "Device and method",
     facts([
       ["Device", hardware.filter(Boolean).join(", ")],
-      ["cuDNN", [formatVersion(model.cudnn_version), device.cudnn_path && [", ", code(device.cudnn_path)]]],
+      [
+        "cuDNN",
+        [formatVersion(model.cudnn_version), device.cudnn_path && [", ", code(device.cudnn_path)]],
+      ],
       ["Driver", driver && `for CUDA ${Math.floor(driver / 1000)}.${(driver % 1000) / 10}`],
       ["Coverage", model.search_summary],
       [

@@ -55,24 +55,38 @@ function layerChart(model, open) {
     const bars = [{ text, pieces: piecesOf("selected", amountOf) }];
     if (timed) {
       const gain = saving === 0 ? "" : `, ${formatRatio(amount / (amount - saving))}`;
-      bars.push({ text: formatTime(amount - saving) + gain, pieces: piecesOf("best", bestStepTime) });
+      bars.push({
+        text: formatTime(amount - saving) + gain,
+        pieces: piecesOf("best", bestStepTime),
+      });
     }
     return { label, bars, amount, saving };
   });
 
   const chart = html("div");
-  const draw = (key) => fill(chart, barChart(key ? [...rows].sort((a, b) => b[key] - a[key]) : rows, 12));
+  const draw = (key) =>
+    fill(chart, barChart(key ? [...rows].sort((a, b) => b[key] - a[key]) : rows, 12));
   draw("amount");
-  const orders = [["amount", timed ? "time" : "FLOPs"], timed && ["saving", "saving"], ["", "first call"]];
+  const orders = [
+    ["amount", timed ? "time" : "FLOPs"],
+    timed && ["saving", "saving"],
+    ["", "first call"],
+  ];
   const directions = DIRECTIONS.filter(([op]) => problems.some((problem) => problem.op === op));
   return section(
     "layers",
-    timed ? `Time ${model.period} by layer, selected against best` : `Work ${model.period} by layer`,
+    timed
+      ? `Time ${model.period} by layer, selected against best`
+      : `Work ${model.period} by layer`,
     html(
       "div",
       { class: "controls" },
       dropdown("Order by", orders.filter(Boolean), draw),
-      timed && legend([["selected", "selected"], ["best", "best"]]),
+      timed &&
+        legend([
+          ["selected", "selected"],
+          ["best", "best"],
+        ]),
       legend(directions.map(([op, label]) => [`${timed ? "shade" : "selected"} ${op}`, label])),
     ),
     chart,
@@ -102,7 +116,10 @@ function roofline(model, open) {
     "Roofline",
     scatterPlot({
       x: { ...x, title: "FLOPs a byte" },
-      y: { ...logAxis([...points.map((point) => point.y), ...heights], plainTick), title: "TFLOP/s" },
+      y: {
+        ...logAxis([...points.map((point) => point.y), ...heights], plainTick),
+        title: "TFLOP/s",
+      },
       series: [
         { name: "selected", label: "selected", points: selected },
         { name: "best", label: "best, where it is another", points: best },
@@ -110,7 +127,11 @@ function roofline(model, open) {
       lines: roofs.map((peak) => ({
         name: "roof",
         label: `${formatRate(peak)} TFLOP/s`,
-        path: [[x.least, x.least * bandwidth], [peak / bandwidth, peak], [x.most, peak]],
+        path: [
+          [x.least, x.least * bandwidth],
+          [peak / bandwidth, peak],
+          [x.most, peak],
+        ],
       })),
     }),
     quiet(
@@ -129,13 +150,22 @@ function frontierChart({ frontier, period }) {
     y: time_us,
     tip: () => [`${formatTime(time_us)} ${period} with at most ${formatSize(workspace_bytes)}`],
   }));
-  const path = points.flatMap(({ x, y }, i) => [[x, points[Math.max(0, i - 1)].y], [x, y]]);
+  const path = points.flatMap(({ x, y }, i) => [
+    [x, points[Math.max(0, i - 1)].y],
+    [x, y],
+  ]);
   return section(
     "frontier",
     "What workspace buys",
     scatterPlot({
       x: { ...sizeAxis(points.map((point) => point.x)), title: "Largest workspace allowed" },
-      y: { ...linearAxis(points.map((point) => point.y), timeTick), title: `Time ${period}` },
+      y: {
+        ...linearAxis(
+          points.map((point) => point.y),
+          timeTick,
+        ),
+        title: `Time ${period}`,
+      },
       series: [{ name: "best", label: "the fastest choices that fit", points }],
       lines: [{ name: "best", path }],
     }),
@@ -158,7 +188,10 @@ function choiceCharts(model, open) {
     .map((problem) => ({
       x: problem.bytes,
       y: problem.selected.workspace_bytes,
-      tip: () => [...problemTip(problem), `workspace ${formatSize(problem.selected.workspace_bytes)}`],
+      tip: () => [
+        ...problemTip(problem),
+        `workspace ${formatSize(problem.selected.workspace_bytes)}`,
+      ],
       open: () => open(problem),
     }));
   const sizes = (key) => sizeAxis(points.map((point) => point[key]));

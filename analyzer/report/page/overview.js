@@ -49,7 +49,11 @@ function studyPlot(open) {
       "div",
       { class: "controls" },
       splits.length > 0 && dropdown("A panel for each", choices, (i) => draw(Number(i))),
-      timed && legend([["selected", "selected"], ["best", "best"]]),
+      timed &&
+        legend([
+          ["selected", "selected"],
+          ["best", "best"],
+        ]),
       splits.length > 0 && html("span", { class: "quiet" }, "Each panel has its own scale."),
     ),
     panels,

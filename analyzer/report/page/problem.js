@@ -69,7 +69,11 @@ function candidateTable(candidates, timed) {
     [...each.roles, each.verified && "verified", each.objection].filter(Boolean).join(", ");
   const timeColumns = [
     numberColumn("Time", (each) => each.time, formatTime, "The median of the samples"),
-    numberColumn("Stdev", (each) => (each.samples > 1 ? each.stdev / each.time : null), formatShare),
+    numberColumn(
+      "Stdev",
+      (each) => (each.samples > 1 ? each.stdev / each.time : null),
+      formatShare,
+    ),
     numberColumn("Samples", (each) => each.samples, formatCount),
   ];
   const table = new DataTable({
@@ -91,7 +95,10 @@ function candidateTable(candidates, timed) {
   });
   const textOf = (each) => [each.id, each.source, each.notes, remarkOn(each)].join(" ");
   const search = searchBox("Filter the candidates", textOf, () => table.filter(search.matches));
-  return [candidates.length > 10 && html("div", { class: "controls" }, search.input), table.element];
+  return [
+    candidates.length > 10 && html("div", { class: "controls" }, search.input),
+    table.element,
+  ];
 }
 
 function describeChoice(choice) {
@@ -133,7 +140,10 @@ function problemDetail(problem) {
     ["A call", problem.flops && `${formatFlops(problem.flops)} on ${formatSize(problem.bytes)}`],
     ["Selected", describeChoice(selected)],
     ["Best", best && (best.id === selected?.id ? "the selected choice" : describeChoice(best))],
-    ["Saving", saving && `${formatTime(saving.us)} ${formatMargin(saving)} a call (95% confidence)`],
+    [
+      "Saving",
+      saving && `${formatTime(saving.us)} ${formatMargin(saving)} a call (95% confidence)`,
+    ],
     ["With --relax", describeChoice(problem.relaxed_best)],
     ["Pinned", describeChoice(problem.pinned)],
     ["Search", describeCoverage(problem.coverage)],
