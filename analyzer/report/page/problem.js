@@ -85,7 +85,7 @@ function candidateTable(candidates, timed) {
     rowClass: seriesOf,
     columns: [
       numberColumn("#", (each) => each.place, formatCount, "Fastest first, where timed"),
-      codeColumn("Candidate", (each) => each.id),
+      { ...codeColumn("Candidate", (each) => each.id), class: "text code short" },
       { ...textColumn("From", (each) => each.source), class: "text short" },
       ...(timed ? timeColumns : []),
       numberColumn("Workspace", (each) => each.workspace, formatSize),
@@ -113,11 +113,11 @@ function describeChoice(choice) {
   return [code(choice.id), html("br"), figures.filter(Boolean).join(", ")];
 }
 
-function describeCoverage({ engines, valid, timed, cut_short }) {
+function describeCoverage({ api, coverage: { engines, valid, timed, cut_short } }) {
   if (valid === 0) return null;
   return [
     counted(valid, "valid choice"),
-    engines > 0 && ` on ${counted(engines, "engine")}`,
+    engines > 0 && ` on ${counted(engines, api === "legacy" ? "algorithm" : "engine")}`,
     `, ${timed > 0 ? formatCount(timed) : "none"} timed`,
     cut_short && ", cut short by the budget",
   ];
@@ -146,7 +146,7 @@ function problemDetail(problem) {
     ],
     ["With --relax", describeChoice(problem.relaxed_best)],
     ["Pinned", describeChoice(problem.pinned)],
-    ["Search", describeCoverage(problem.coverage)],
+    ["Search", describeCoverage(problem)],
   ]);
   return html(
     "div",
