@@ -145,7 +145,7 @@ void run_campaign(const Campaign& campaign, std::vector<Job> jobs) {
   }
   const auto pass = [&](const std::string& verb, const Deadline& deadline, const auto& work) {
     std::ranges::stable_sort(tasks, std::greater(), &Task::weight);
-    Progress progress(verb + " " + campaign.subject, std::ssize(tasks), deadline.seconds_left());
+    ProgressBar progress(verb + " " + campaign.subject, std::ssize(tasks), deadline.seconds_left());
     share_out(campaign.devices, tasks, [&](Device& device, Task& task) {
       Workbench bench(device, *task.job.problem, *task.job.ledger, campaign.cache,
                       [&](const Update& update) {

@@ -26,16 +26,16 @@ std::string progress_line(const std::string& label, int64_t done, int64_t total,
   return fmt::format("{}, {}:{:02} left", line, seconds / 60, seconds % 60);
 }
 
-Progress::Progress(std::string label, int64_t total, double most_seconds)
+ProgressBar::ProgressBar(std::string label, int64_t total, double most_seconds)
     : label_(std::move(label)),
       total_(total),
       most_seconds_(most_seconds),
       on_terminal_(is_terminal(stderr)),
       next_shown_(on_terminal_ ? kSecondsBetweenBars : kSecondsBetweenLines) {}
 
-Progress::~Progress() { show_status(""); }
+ProgressBar::~ProgressBar() { show_status(""); }
 
-void Progress::advance() {
+void ProgressBar::advance() {
   {
     const std::lock_guard lock(mutex_);
     ++done_;
@@ -43,7 +43,7 @@ void Progress::advance() {
   refresh();
 }
 
-void Progress::refresh() {
+void ProgressBar::refresh() {
   const std::lock_guard lock(mutex_);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   if (elapsed.count() < next_shown_) return;

@@ -13,11 +13,11 @@ std::string progress_line(const std::string& label, int64_t done, int64_t total,
 
 // On a terminal a bar; in a log a line now and then. Short work shows nothing. Safe from any
 // thread.
-class Progress {
+class ProgressBar {
  public:
   // The work ends within `most_seconds`, which may be infinite.
-  Progress(std::string label, int64_t total, double most_seconds);
-  ~Progress();
+  ProgressBar(std::string label, int64_t total, double most_seconds);
+  ~ProgressBar();
 
   void advance();
   void refresh();
