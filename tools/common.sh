@@ -9,6 +9,8 @@ cores=$(nproc)
 export CUDNNTRACE_BUILD_DIR=$build
 # With relative paths in the compiler's cache, every copy of the source shares one compilation.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+# The locale is part of that cache's key, and Python would set one for the builds that it starts.
+export PYTHONCOERCECLOCALE=0
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 fail() {

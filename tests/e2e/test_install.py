@@ -56,8 +56,9 @@ class NewUser:
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_REMOTE_STORAGE": f"file:{home.parent}/objects",
         }
-        network = re.compile("^PIP_|PROXY$|CERT|CA_BUNDLE", re.I)
-        self.variables = {k: v for k, v in os.environ.items() if network.search(k)}
+        # How to reach the package index; and the locale, which is part of ccache's key.
+        kept = re.compile("^PIP_|PROXY$|CERT|CA_BUNDLE|^LANG$|^LC_|^PYTHONCOERCECLOCALE$", re.I)
+        self.variables = {k: v for k, v in os.environ.items() if kept.search(k)}
         self.variables |= self.like_main_build | {
             "HOME": str(home),
             "TMPDIR": str(home / "tmp"),
