@@ -222,12 +222,8 @@ def test_the_archive_serves_c_programs_and_protoc(user):
     folder = user.do_the_main_job(prefix, plain_preload=True)
     [trace] = folder.glob("traces/*.trace")
     with trace.open("rb") as stream:
-        options = [
-            "-I",
-            prefix / "share/cudnntrace/proto",
-            "--decode=cudnntrace.Trace",
-            "trace.proto",
-        ]
+        options = ["-I", prefix / "share/cudnntrace", "--decode=cudnntrace.Trace"]
+        options.append("proto/trace.proto")
         assert "resnet50_convs" in user.run("protoc", *options, stdin=stream).stdout
     source = "#include <cudnntrace.h>\nint main(void) { cudnntrace_step(); return 0; }\n"
     user.run("cc", "-I", prefix / "include", "-xc", "-", "-o", "marked", input=source)
