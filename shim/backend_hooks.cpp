@@ -101,7 +101,7 @@ void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool s
     node->settings = {};
   }
   if (!lineage.subject || !comes_from_a_graph(node->type)) return;
-  if (!lineage.device) lineage.device = &current_device(cudnn);
+  if (!lineage.device) lineage.device = &current_device(cudnn, false);
   if (node->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR && succeeded) {
     node->unrecorded_ns = end - start;
     node->shortlist = make_shortlist(cudnn, raw, *node);

@@ -3,52 +3,71 @@
 
 #include <cstdint>
 #include <cstring>
+#include <deque>
 #include <type_traits>
-#include <unordered_map>
+#include <vector>
 
 namespace cudnntrace::shim {
 
 // Keys are hashed and compared as bytes. When it is full it starts again, so it stays bounded.
+// Unlike std::unordered_map, it finds a key with no division.
 template <class Key, class Value>
 class Cache {
   static_assert(std::has_unique_object_representations_v<Key> && sizeof(Key) % 8 == 0);
 
  public:
   Value* find(const Key& key) {
-    const auto found = entries_.find(key);
-    return found == entries_.end() ? nullptr : &found->second;
+    Entry* entry = slot_of(key);
+    return entry ? &entry->value : nullptr;
   }
 
   Value& store(const Key& key, Value value) {
-    if (entries_.size() >= kMaxEntries) entries_.clear();
-    return entries_.insert_or_assign(key, std::move(value)).first->second;
+    if (Value* known = find(key)) return *known = std::move(value);
+    if (entries_.size() * kSlotsAnEntry >= slots_.size()) make_room();
+    Entry*& slot = slot_of(key);
+    slot = &entries_.emplace_back(Entry{key, std::move(value)});
+    return slot->value;
   }
-
-  void erase(const Key& key) { entries_.erase(key); }
 
  private:
   static constexpr size_t kMaxEntries = 8192;
+  static constexpr size_t kSlotsAnEntry = 8;
+
+  struct Entry {
+    Key key;
+    Value value;
+  };
 
   // The products do not wait for each other, unlike the rounds of a general hash.
-  struct Hash {
-    size_t operator()(const Key& key) const {
-      uint64_t sum = 0;
-      uint64_t factor = 0x9e3779b97f4a7c15;
-      for (size_t at = 0; at < sizeof key; at += sizeof sum, factor += 0xd1b54a32d192ed02) {
-        uint64_t word = 0;
-        std::memcpy(&word, reinterpret_cast<const char*>(&key) + at, sizeof word);
-        sum += word * factor;
-      }
-      return sum;
+  static uint64_t hash_of(const Key& key) {
+    constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+    uint64_t sum = 0, factor = kOdd;
+#pragma GCC unroll 64
+    for (size_t at = 0; at < sizeof(Key); at += sizeof sum, factor *= kOdd) {
+      uint64_t word = 0;
+      std::memcpy(&word, reinterpret_cast<const char*>(&key) + at, sizeof word);
+      sum += word * factor;
     }
-  };
-  struct Equal {
-    bool operator()(const Key& a, const Key& b) const {
-      return std::memcmp(&a, &b, sizeof(Key)) == 0;  // NOLINT(bugprone-sizeof-expression)
-    }
-  };
+    return (sum ^ sum >> 32) * kOdd >> 32;
+  }
 
-  std::unordered_map<Key, Value, Hash, Equal> entries_;
+  // The key's, or the empty one where it belongs.
+  Entry*& slot_of(const Key& key) {
+    for (uint64_t index = hash_of(key);; ++index) {
+      Entry*& slot = slots_[index & (slots_.size() - 1)];
+      if (!slot || std::memcmp(&slot->key, &key, sizeof(Key)) == 0) return slot;
+    }
+  }
+
+  void make_room() {
+    const bool is_full = entries_.size() >= kMaxEntries;
+    slots_ = std::vector<Entry*>(is_full ? slots_.size() : 2 * slots_.size());
+    if (is_full) entries_.clear();
+    for (Entry& entry : entries_) slot_of(entry.key) = &entry;
+  }
+
+  std::deque<Entry> entries_;
+  std::vector<Entry*> slots_ = std::vector<Entry*>(kSlotsAnEntry);  // A power of two of them.
 };
 
 }  // namespace cudnntrace::shim

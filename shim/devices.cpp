@@ -78,7 +78,7 @@ std::string name_in(const std::string& json) {
 std::string name_from_driver(int32_t number) {
   char name[256] = "";
   const Driver* cuda = driver;
-  if (number != kNoContext && cuda->get_name) cuda->get_name(name, sizeof name - 1, number);
+  if (number != kNoContext && cuda && cuda->get_name) cuda->get_name(name, sizeof name - 1, number);
   return name;
 }
 
@@ -99,10 +99,12 @@ const Device& kept(const Cudnn& cudnn, int32_t number, const std::string& key_js
 
 }  // namespace
 
-const Device& current_device(const Cudnn& cudnn) {
+const Device& current_device(const Cudnn& cudnn, bool has_handle) {
   const Driver* cuda = find_driver();
-  CUdevice number = kNoContext;
-  if (cuda && cuda->get_device && cuda->get_device(&number) != CUDA_SUCCESS) number = kNoContext;
+  CUdevice number = 0;
+  if (!cuda || !cuda->get_device || cuda->get_device(&number) != CUDA_SUCCESS) {
+    number = has_handle ? 0 : kNoContext;
+  }
   return kept(cudnn, number, "", [&] { return json_of(cudnn, number); });
 }
 

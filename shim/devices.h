@@ -16,8 +16,9 @@ struct Device {
   std::string environment;  // An encoded trace::Environment.
 };
 
-// That of this thread's CUDA context. With none it is number 0, and has no name.
-const Device& current_device(const Cudnn& cudnn);
+// That of this thread's CUDA context. Where the driver does not tell, it is number 0, which is
+// described only if cuDNN has shown by making a handle that there is a GPU.
+const Device& current_device(const Cudnn& cudnn, bool has_handle);
 
 // That of a finalized DEVICEPROP descriptor of the program's.
 const Device& described_device(const Cudnn& cudnn, cudnnBackendDescriptor_t description);

@@ -1,6 +1,7 @@
 #include "shim/handles.h"
 
 #include <atomic>
+#include <unordered_map>
 
 #include "shim/guest.h"
 #include "shim/models.h"
@@ -25,7 +26,7 @@ void forget(cudnnHandle_t raw) {
 
 std::shared_ptr<Handle> find_or_add(const Cudnn& cudnn, cudnnHandle_t raw) {
   if (const Locked<Handles> handles; handles->contains(raw)) return handles->at(raw);
-  std::shared_ptr<Handle> added(new Handle{&current_device(cudnn)});
+  std::shared_ptr<Handle> added(new Handle{&current_device(cudnn, raw != nullptr)});
   // Each cuDNN has a null handle of its own.
   return raw ? Locked<Handles>()->try_emplace(raw, added).first->second : added;
 }

@@ -1,5 +1,7 @@
 #include "shim/legacy_hooks.h"
 
+#include <cstring>
+
 #include "shim/handles.h"
 
 namespace cudnntrace::shim {
@@ -11,7 +13,9 @@ void record(const Cudnn& cudnn, cudnnHandle_t handle, cudnnStatus_t status, int6
             const Read& read) {
   if (!is_recording()) return;
   fenced([&] {
-    LegacyOccasion key{};
+    // With `{}` or memset, GCC emits `rep stos`, which takes longer to start than this to finish.
+    LegacyOccasion key;
+    explicit_bzero(&key, sizeof key);
     if (!read(key.call)) return;
     ThreadState& thread = this_thread();
     key.occasion = occasion_of(thread, cudnn, handle, status);
