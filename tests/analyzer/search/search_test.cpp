@@ -119,7 +119,8 @@ TEST(Eligibility, BarsOnlyWhatTheSelectedChoiceDoesNotDo) {
 }
 
 TEST(Eligibility, RelaxingKeepsTheUsersLimits) {
-  const Eligibility limits({}, nullptr, {.workspace_limit = 8, .deterministic = true, .relax = true});
+  const Eligibility limits({}, nullptr,
+                           {.workspace_limit = 8, .deterministic = true, .relax = true});
   EXPECT_EQ(limits.bar({.plan = Plan{.workspace_bytes = 8}}), "");
   EXPECT_EQ(limits.bar({.plan = Plan{.workspace_bytes = 9}}), "workspace limit");
   EXPECT_EQ(limits.bar({.plan = Plan{.notes = {.nondeterministic = true}}}), "nondeterministic");
@@ -176,7 +177,8 @@ RC_GTEST_FIXTURE_PROP(ResultsFile, ReadsUpToWhereItIsCut, (const std::vector<uin
   const std::vector<double> whole = read(path);
   RC_ASSERT(whole.size() == times.size());
   for (size_t i = 0; i < times.size(); ++i) RC_ASSERT(whole[i] == times[i] / 8.0);
-  std::filesystem::resize_file(path, *rc::gen::inRange<size_t>(0, std::filesystem::file_size(path)));
+  std::filesystem::resize_file(path,
+                               *rc::gen::inRange<size_t>(0, std::filesystem::file_size(path)));
   const std::vector<double> part = read(path);
   RC_ASSERT(part.size() <= whole.size());
   RC_ASSERT(std::equal(part.begin(), part.end(), whole.begin()));
@@ -210,7 +212,8 @@ RC_GTEST_PROP(Shards, TakeEachProblemOnceAndAreBalanced, ()) {
 }
 
 TEST(Progress, ShowsTheTimeLeftWhereItIsKnown) {
-  EXPECT_EQ(progress_line("timing", 34, 68, 64.2), "timing [##########----------] 34/68, 1:05 left");
+  EXPECT_EQ(progress_line("timing", 34, 68, 64.2),
+            "timing [##########----------] 34/68, 1:05 left");
   EXPECT_EQ(progress_line("timing", 0, 0, INFINITY), "timing [--------------------] 0/0");
 }
 
