@@ -105,7 +105,12 @@ void find_wrong_results(const ModelResult& model, Findings& findings) {
       finding.evidence.push_back(to_string(best->choice) + " was checked, and is right.");
       finding.changes = {tuning_change("")};
     } else {
-      finding.changes = {"PyTorch: run this layer under torch.backends.cudnn.flags(enabled=False)"};
+      // Autograd reads the flag anew, long after the layer's own call has returned.
+      const bool backward = result.use.problem.op == Op::kBackwardData ||
+                            result.use.problem.op == Op::kBackwardFilter;
+      finding.changes = {
+          fmt::format("PyTorch: run {} under torch.backends.cudnn.flags(enabled=False)",
+                      backward ? "loss.backward()" : "this layer")};
     }
     finding.changes.push_back("Try another cuDNN version, and send NVIDIA the spec and the choice");
     (in_use ? findings : harmless).push_back(std::move(finding));

@@ -90,7 +90,7 @@ void find_workspace(const Scope& scope, Findings& findings) {
         "torch.cat([layer(part) for part in x.chunk(4)])"};
   }
   finding.changes.push_back(
-      fmt::format("TensorFlow: TF_CUDNN_WORKSPACE_LIMIT_IN_MB={}", limit >> 20));
+      fmt::format("TensorFlow, without XLA: TF_CUDNN_WORKSPACE_LIMIT_IN_MB={}", limit >> 20));
   finding.changes.emplace_back("ONNX Runtime: the option cudnn_conv_use_max_workspace=0");
   findings.push_back(std::move(finding));
 }

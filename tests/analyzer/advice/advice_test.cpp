@@ -53,6 +53,11 @@ TEST_F(AdviceTest, WrongResultsComeFirstAndTheOneInUseLeads) {
   EXPECT_TRUE(says(first, "eng1{} was checked"));
 }
 
+TEST_F(AdviceTest, AWrongGradientIsAvoidedInTheBackwardPass) {
+  add("wgrad x=8x64x14x14 w=64x64x3x3", {.status = Status::kWrongResult});
+  EXPECT_TRUE(says(advice().findings.at(0), "run loss.backward() under"));
+}
+
 TEST_F(AdviceTest, AChoiceThatCrashesIsNoWrongResult) {
   offer(add(kHalfLast), {.status = Status::kCrashed});
   EXPECT_EQ(kinds(), "");
