@@ -25,7 +25,12 @@ def check_jax(bench: Bench, table: Table, options: argparse.Namespace) -> None:
     if not importlib.util.find_spec("jax"):
         raise Skipped("JAX is not installed")
     traces = bench.trace(
-        "jax", "jax_convolution.py", share=RUN_SHARE, XLA_PYTHON_CLIENT_PREALLOCATE="false"
+        "jax",
+        "jax_convolution.py",
+        share=RUN_SHARE,
+        XLA_PYTHON_CLIENT_PREALLOCATE="false",
+        # A CUDA graph's replays never reach cuDNN, so they could not be counted.
+        XLA_FLAGS="--xla_gpu_enable_command_buffer=",
     )
     (model,) = bench.analyze("jax", traces, "--no-replay", share=RUN_SHARE)["models"]
     calls = sorted(problem["calls"] for problem in model["problems"] if problem["calls"])
