@@ -213,11 +213,11 @@ std::string main_library_of(const std::string& path) {
 
 std::vector<std::string> sub_libraries_of(const std::string& path) {
   const fs::path file = resolved(path);
-  // cuDNN 9's, then cuDNN 8's. The `adv` ones serve RNNs, which are not replayed.
+  // cuDNN 9's, then cuDNN 8's. `adv` and `ext` serve only calls that are not replayed.
   std::vector<std::string> libraries;
   for (const char* part :
        {"graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled",
-        "ops_infer", "ops_train", "cnn_infer", "cnn_train"}) {
+        "engines_tensor_ir", "ops_infer", "ops_train", "cnn_infer", "cnn_train"}) {
     const fs::path library = file.parent_path() / ("libcudnn_" + (part + major_suffix(file)));
     if (is_file(library)) libraries.push_back(library);
   }

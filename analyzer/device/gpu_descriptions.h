@@ -22,7 +22,9 @@ std::optional<GpuDescription> built_in_gpu(std::string_view name);
 
 // Members that are missing take the values of the built-in GPU of the nearest architecture.
 // Nothing unless this is a JSON object with `deviceVer` and `multiProcessorCount`.
-std::optional<GpuDescription> parse_gpu_description(std::string_view json);
+// cuDNN leaves the name out of a real GPU's description, so `name` replaces it unless empty.
+std::optional<GpuDescription> parse_gpu_description(std::string_view json,
+                                                    const std::string& name = "");
 
 // The argument of --gpu: a built-in name or a file. Throws UserError.
 GpuDescription named_gpu(const std::string& name);

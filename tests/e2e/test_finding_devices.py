@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from cudnn_releases import cudnn_release
 from searching import SMALL, analyze, problem_of
+from tracing import records
 
 UNUSUAL_CALLS = Path(__file__).with_name("unusual_calls.py")
 WHEEL = "lib/python3.12/site-packages/nvidia/cudnn/lib"
@@ -42,6 +43,15 @@ def test_the_traced_library_is_preferred(nullgpu, tmp_path):
     library = copy_of_cudnn(nullgpu, tmp_path / "an env")
     trace_with(nullgpu, library)
     assert library_used(nullgpu, "traces", gpu=False) == (library, "")
+
+
+def test_plans_are_for_the_gpu_that_the_driver_named(nullgpu, tracer):
+    script = {"device": {"deviceName": "NVIDIA H200"}}
+    tracer.run(nullgpu.build.resnet50_convs, "--steps", 1, gpu=True, script=script)
+    (environment,) = records(tracer.trace(), "environment")
+    assert "H200" not in environment["device_json"]
+    done = analyze(nullgpu, "traces", "--filter", "3x224", "--search", "heuristics", gpu=False)
+    assert (done.json()["level"], done.json()["device"]) == ("planned", "NVIDIA H200")
 
 
 def give_away(path):

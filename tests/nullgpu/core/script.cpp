@@ -19,7 +19,8 @@ constexpr char kDevice[] = R"json({
   "maxThreadsPerSM": 2048, "regsPerBlock": 65536, "totalGlobalMem": 85017624576,
   "smClockRateKHz": 1980000, "memClockRateKHz": 2619000, "l2CacheSize": 52428800,
   "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535],
-  "supportCoopLaunch": 1, "pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0})json";
+  "supportCoopLaunch": 1, "pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0,
+  "memoryBusWidth": 5120, "oversizedSharedMemoryPerBlock": 0})json";
 
 // Removes the key, so that what is left over is a misspelling.
 template <typename T>
@@ -78,6 +79,8 @@ void take_device(json& object, Script& script) {
   if (int64_t bytes = 0; take(object, "memory_bytes", bytes)) device["totalGlobalMem"] = bytes;
   script.device_json = device.dump();
   take(device, "deviceName", script.device_name);
+  device["deviceName"] = "";
+  script.live_device_json = device.dump();
   take(device, "totalGlobalMem", script.memory_bytes);
   take(device, "l2CacheSize", script.l2_bytes);
   take(device, "deviceVer", script.compute_capability);
@@ -104,7 +107,10 @@ Script parse_script(json object) {
   take(object, "throttle_share", script.throttle_share);
   take(object, "throttle_period_us", script.throttle_period_us);
   take(object, "throttle_factor", script.throttle_factor);
+  take(object, "power_cap_mhz", script.power_cap_mhz);
   take(object, "other_process", script.other_process);
+  take(object, "container", script.container);
+  take(object, "mig", script.mig);
   take(object, "check_buffers", script.check_buffers);
   take(object, "stream_waits", script.stream_waits);
   take(object, "devices", script.devices);

@@ -46,12 +46,14 @@ struct Script {
   double outlier_rate = 0, outlier_factor = 3;
   double drift = 0, drift_period_us = 1e6;
   double throttle_share = 0, throttle_period_us = 1e5, throttle_factor = 1.5;
-  bool other_process = false;
+  int power_cap_mhz = 0;
+  bool other_process = false, container = false, mig = false;
   bool check_buffers = true;
   bool stream_waits = true;
 
   int devices = 1;
-  std::string device_json;  // in the form of cuDNN's DEVICEPROP descriptor
+  std::string device_json;       // in the form of cuDNN's DEVICEPROP descriptor
+  std::string live_device_json;  // the same, as cuDNN writes it for a real GPU
   std::string device_name;
   int64_t memory_bytes = 0, l2_bytes = 0;
   int compute_capability = 0;  // 900 for 9.0

@@ -39,8 +39,7 @@ State* state_of(Descriptor descriptor) {
   return found == states().end() ? nullptr : &found->second;
 }
 
-cudnnStatus_t describe_device(Descriptor device) {
-  const std::string& json = script().device_json;
+cudnnStatus_t describe_device(Descriptor device, const std::string& json) {
   return REAL(cudnnBackendSetAttribute)(device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
                                         CUDNN_TYPE_CHAR, std::ssize(json) + 1, json.c_str());
 }
@@ -48,7 +47,7 @@ cudnnStatus_t describe_device(Descriptor device) {
 Descriptor load_device() {
   Descriptor device = nullptr;
   if (REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &device) ||
-      describe_device(device) || REAL(cudnnBackendFinalize)(device)) {
+      describe_device(device, script().device_json) || REAL(cudnnBackendFinalize)(device)) {
     report_misuse("cuDNN rejected the device description; it must be 9.8 or later");
     std::abort();
   }
@@ -73,7 +72,9 @@ std::optional<Attribute> device_attribute(cudnnBackendDescriptorType_t type) {
 cudnnStatus_t attach_device(Descriptor descriptor, const State& state) {
   const auto attribute = device_attribute(state.type);
   if (!attribute || state.has_device || state.finalized) return CUDNN_STATUS_SUCCESS;
-  if (state.type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) return describe_device(descriptor);
+  if (state.type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) {
+    return describe_device(descriptor, script().live_device_json);
+  }
   static Descriptor device = load_device();
   return REAL(cudnnBackendSetAttribute)(descriptor, *attribute, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
                                         &device);
