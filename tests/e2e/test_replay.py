@@ -102,7 +102,14 @@ def test_a_call_that_waits_for_the_held_stream_is_timed_without_the_hold(nullgpu
 
 @pytest.mark.parametrize(
     ("script", "words"),
-    [({}, []), ({"throttle_share": 1}, ["throttl"]), ({"other_process": True}, ["other process"])],
+    [
+        ({"container": True, "power_cap_mhz": 1750}, []),
+        ({"throttle_share": 1}, ["throttl"]),
+        ({"power_cap_mhz": 1200}, ["throttl"]),
+        ({"other_process": True}, ["other process"]),
+        ({"other_process": True, "container": True}, ["other process"]),
+        ({"other_process": True, "mig": True}, []),
+    ],
 )
 def test_throttling_and_other_users_are_reported(nullgpu, script, words):
     done = nullgpu.run(nullgpu.build.analyze, "--conv", LEGACY, script=script)

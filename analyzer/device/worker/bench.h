@@ -15,7 +15,8 @@ namespace cudnntrace::device {
 
 // What measuring needs, whatever the problem.
 struct Instruments {
-  explicit Instruments(int ordinal) : gpu(ordinal), stopwatch(gpu), monitor(gpu.pci_bus_id()) {}
+  explicit Instruments(int ordinal)
+      : gpu(ordinal), stopwatch(gpu), monitor(gpu.pci_bus_id(), describe_gpu(ordinal).clock_khz) {}
 
   Gpu gpu;
   Stopwatch stopwatch;

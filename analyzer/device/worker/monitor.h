@@ -1,6 +1,7 @@
 // What NVML says of a GPU's clocks and users. Without NVML it knows of neither.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -8,9 +9,10 @@ namespace cudnntrace::device {
 
 class Monitor {
  public:
-  explicit Monitor(const std::string& pci_bus_id);
+  // `clock_khz` is the highest, as the driver gives it.
+  Monitor(const std::string& pci_bus_id, int64_t clock_khz);
 
-  // Heat or the power limit holds the clocks down just now.
+  // Heat holds the clocks down just now, or the power limit holds them far down.
   bool throttled() const;
   // Compute processes other than this analysis's workers.
   std::optional<int> other_users() const;
@@ -23,7 +25,9 @@ class Monitor {
     unsigned gpu_instance, compute_instance;
   };
 
+  int64_t clock_khz_;
   void* device_ = nullptr;
+  int (*read_clock_)(void* device, int which, unsigned* mhz) = nullptr;
   int (*read_reasons_)(void* device, unsigned long long* reasons) = nullptr;
   int (*list_processes_)(void* device, unsigned* count, Process* processes) = nullptr;
 };
