@@ -34,6 +34,18 @@ Tensor json_tensor(const Json& json) {
   return tensor;
 }
 
+Tensors tensors_of(const Json& plan) {
+  Tensors tensors;
+  for (const Json& tensor : plan.at("operationGraph").at("tensors")) {
+    tensors[tensor.at("name")] = tensor;
+  }
+  return tensors;
+}
+
+std::string name_of(const Json& node) {
+  return operation_named(node.value("pointwiseMode", node.at("operation").get<std::string>()));
+}
+
 Problem json_convolution(const Json& node, Op op, const Tensors& tensors) {
   const auto tensor = [&](const std::string& key) {
     return json_tensor(tensors.at(node.at(node.contains(key) ? key : "d" + key)));
@@ -68,10 +80,9 @@ uint64_t graph_id(Json nodes, const Tensors& tensors) {
 Problem described_problem(const std::string& text) {
   const Json plan = parse_shallow(text);
   const Json& nodes = plan.at("operationGraph").at("nodes");
-  Tensors tensors;
+  const Tensors tensors = tensors_of(plan);
   std::optional<Tensor> first_input;
   for (const Json& tensor : plan.at("operationGraph").at("tensors")) {
-    tensors[tensor.at("name")] = tensor;
     if (first_input || tensor.value("isVirtual", false) || tensor.value("isByValue", false)) {
       continue;
     }
@@ -80,10 +91,9 @@ Problem described_problem(const std::string& text) {
   std::optional<Problem> convolution;
   Graph graph{.id = graph_id(nodes, tensors), .plan_json = text};
   for (const Json& node : nodes) {
-    const std::string operation = node.at("operation");
-    const Op op = direction_named(operation);
+    const Op op = direction_named(node.at("operation").get<std::string>());
     if (op != Op::kGraph && !convolution) convolution = json_convolution(node, op, tensors);
-    graph.operations.push_back(operation_named(node.value("pointwiseMode", operation)));
+    graph.operations.push_back(name_of(node));
   }
   if (convolution && nodes.size() == 1) return *convolution;
 
@@ -107,6 +117,29 @@ Problem problem_of_plan_json(const std::string& json) {
   } catch (const std::exception&) {
     return opaque_problem(json);
   }
+}
+
+std::optional<std::vector<PlanOperation>> operations_of_plan_json(const std::string& json) try {
+  const Json plan = parse_shallow(json);
+  const Tensors tensors = tensors_of(plan);
+  std::vector<PlanOperation> operations;
+  for (const Json& node : plan.at("operationGraph").at("nodes")) {
+    PlanOperation& operation = operations.emplace_back(PlanOperation{name_of(node)});
+    for (auto member = node.begin(); member != node.end(); ++member) {
+      // Iterating over a single value gives that value.
+      for (const Json& value : *member) {
+        const auto named = value.is_string() ? tensors.find(value) : tensors.end();
+        if (named == tensors.end() || named->second.value("isVirtual", false)) continue;
+        const auto& [name, tensor] = *named;
+        operation.tensors.push_back({member.key(), to_number<int64_t>(name).value(),
+                                     json_tensor(tensor), tensor.value("isByValue", false),
+                                     tensor.value("isRagged", false)});
+      }
+    }
+  }
+  return operations;
+} catch (const std::exception&) {
+  return std::nullopt;
 }
 
 }  // namespace cudnntrace

@@ -204,7 +204,8 @@ Outcome Bench::check_against(const Choice& choice, Contender& checked, const Cho
     try {
       run_guarded(*other, 1);
       for (size_t i = 0; i < operands_.size(); ++i) {
-        if (operands_[i].output) references.push_back(observe(*buffers_, operands_, i));
+        if (operands_[i].output && !operands_[i].scratch)
+          references.push_back(observe(*buffers_, operands_, i));
       }
     } catch (const Failure& failure) {
       verdict.reason = to_string(trusted) + " does not run: " + failure.what();

@@ -18,14 +18,6 @@ constexpr int64_t kOverheadBytes = 4 * kGuardBytes;
 
 int64_t element_bytes(const Tensor& tensor) { return std::max(bits_of(tensor.type) / 8, 1); }
 
-// A framework states the alignment that its pointer has, up to 32. cudnn-frontend, which builds
-// most other graphs, states 16 for all of them, and gets pointers straight from an allocator.
-int64_t misalignment_of(const Problem& problem, const Tensor& tensor) {
-  const bool frontend = problem.op == Op::kGraph && problem.api == Api::kGraph;
-  if (tensor.alignment >= (frontend ? 16 : kUsualAlignment)) return 0;
-  return std::max(tensor.alignment, element_bytes(tensor));
-}
-
 void require_room(const char* what, int64_t bytes, int64_t room) {
   if (bytes <= room) return;
   throw Failure(Status::kOutOfMemory, what + (" " + format_size(bytes) + ", and the GPU has " +
@@ -51,8 +43,7 @@ Buffers::Buffers(const Gpu& gpu, const Problem& problem, const std::vector<Opera
       arguments_.pointers[operand.id] = patterns_[i].bytes.data();
       continue;
     }
-    regions_.push_back(
-        allocate(span_bytes(operand.tensor), misalignment_of(problem, operand.tensor)));
+    regions_.push_back(allocate(span_bytes(operand.tensor), operand.misalignment));
     arguments_.pointers[operand.id] = reinterpret_cast<void*>(regions_[i].start);
     fill(i);
   }
@@ -111,7 +102,8 @@ void Buffers::arm(int64_t workspace_bytes) {
     const Region& region = regions_[i];
     if (!region.memory) continue;
     if (operands_[i].output && !accumulates_) {
-      gpu_.fill(region.start, kPoisonByte, region.bytes);
+      // Before cuDNN 9.6, it is the caller who clears attention's partial sums.
+      gpu_.fill(region.start, operands_[i].scratch ? 0 : kPoisonByte, region.bytes);
     } else {
       fill(i);
     }

@@ -4,30 +4,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analyzer/device/worker/failure.h"
+#include "analyzer/device/worker/uses.h"
 #include "proto/graph_problem.h"
 
 namespace cudnntrace::device {
 namespace {
-
-// Attribute names by number, so that the roles do not depend on the headers of the build.
-constexpr int32_t kWritten[] = {
-    705,  710,  715,                                 // convolutions
-    753,  756,  1522, 1611,                          // pointwise, matmul, reduction
-    773,  774,  788,  789,  790,  791,  792,  793,   // gen_stats, bn_finalize
-    1626, 1627, 1628, 1629, 1630,                    // bn_bwd_weights
-    1711, 1712, 1720, 1803, 1951, 2201, 2251, 2271,  // resample, concat, other rearrangements
-    2011, 2012, 2013, 2107, 2108, 2109,              // normalization
-    2310, 2501, 2502, 2602, 2905,                    // rng, block scales, grouped matmul
-    2803, 2804, 2859, 2860, 2861};                   // attention
-constexpr int32_t kVariances[] = {783, 787, 1622, 2004, 2010, 2103};
-// Integers of any value will do for a seed, its offset and a count of elements.
-constexpr int32_t kHarmlessIntegers[] = {794, 2311, 2313};
-// Pooling's indices and attention's block mask, which are not wide integers.
-constexpr int32_t kSteering[] = {1722, 2806};
-// A signal's flag and other GPUs' statistics.
-constexpr int32_t kSharedBetweenGpus[] = {1901, 2014, 2110};
 
 constexpr int32_t kUint32 = 19;
 
@@ -35,66 +19,55 @@ constexpr int32_t kUint32 = 19;
   throw Failure(Status::kNotReplayable, reason);
 }
 
-bool is_written(const Descriptor& operation, int32_t name) {
-  if (name == CUDNN_ATTR_OPERATION_POINTWISE_YDESC) {
-    return !operation.find(CUDNN_ATTR_OPERATION_POINTWISE_DXDESC);
-  }
-  if (name == CUDNN_ATTR_OPERATION_NORM_FWD_MEAN_DESC ||
-      name == CUDNN_ATTR_OPERATION_NORM_FWD_INV_VARIANCE_DESC) {
-    return operation.integer(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, 0) == CUDNN_NORM_FWD_TRAINING;
-  }
-  return std::ranges::count(kWritten, name) > 0;
-}
-
 bool is_wide_integer(DataType type) {
   return type == DataType::kInt32 || type == DataType::kInt64 ||
          static_cast<int32_t>(type) == kUint32;
 }
 
-void note_use(const Descriptor& user, int32_t name, bool integers_are_data, Operand& operand) {
-  if (std::ranges::count(kSharedBetweenGpus, name)) refuse("it waits for other GPUs");
-  if (is_written(user, name)) {
-    operand.output = true;
-    return;
-  }
-  operand.positive |= std::ranges::count(kVariances, name) > 0;
-  const bool is_index = is_wide_integer(operand.tensor.type) && !integers_are_data &&
-                        !std::ranges::count(kHarmlessIntegers, name);
-  if (is_index || std::ranges::count(kSteering, name)) {
-    refuse("it reads indices, offsets, lengths or a mask, which random data cannot stand in for");
-  }
-}
-
-std::vector<Operand> graph_operands(const std::vector<Descriptor>& descriptors) {
-  // In an integer convolution they are a bias.
-  const bool integers_are_data = std::ranges::count(
-      descriptors, CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, &Descriptor::type);
+std::vector<Operand> graph_operands(const Graph& graph) {
+  const auto has = [&graph](std::string_view start) {
+    return std::ranges::any_of(graph.operations, [start](const std::string& operation) {
+      return operation.starts_with(start);
+    });
+  };
+  const bool convolves = has("conv_");
+  const bool attends = has("sdpa_") || (has("matmul") && (has("exp") || has("softmax")));
   std::map<int64_t, Operand> by_id;
-  for (const Descriptor& user : descriptors) {
-    for (const Attribute& attribute : user.attributes) {
-      if (attribute.type != CUDNN_TYPE_BACKEND_DESCRIPTOR) continue;
-      for (const int64_t index : attribute.integers) {
-        if (static_cast<size_t>(index) >= descriptors.size()) {
-          refuse("its graph was not recorded whole");
-        }
-        const Descriptor& used = descriptors[index];
-        if (used.type != CUDNN_BACKEND_TENSOR_DESCRIPTOR ||
-            used.integer(CUDNN_ATTR_TENSOR_IS_VIRTUAL, 0)) {
-          continue;
-        }
-        const int64_t id = used.integer(CUDNN_ATTR_TENSOR_UNIQUE_ID, 0);
-        const Tensor tensor = tensor_of(used);
-        Operand& operand = by_id.try_emplace(id, Operand{id, tensor}).first->second;
-        // Attention describes one buffer twice, once transposed.
-        if (span_bytes(tensor) > span_bytes(operand.tensor)) operand.tensor = tensor;
-        operand.by_value = used.integer(CUDNN_ATTR_TENSOR_IS_BY_VALUE, 0) != 0;
-        note_use(user, attribute.name, integers_are_data, operand);
-      }
+  std::set<int64_t> read;
+  for (const auto& [id, tensor, by_value, role] : uses_in(graph)) {
+    if (role == Role::kOfOtherGpus) refuse("it waits for other GPUs");
+    // In an integer convolution, wide integers are a bias.
+    const bool is_index = is_wide_integer(tensor.type) && !convolves && role != Role::kWritten &&
+                          role != Role::kAnyInteger;
+    if (is_index || role == Role::kSteering) {
+      refuse("it reads indices, offsets, lengths or a mask, which random data cannot stand in for");
     }
+    Operand& operand = by_id.try_emplace(id, Operand{id, tensor}).first->second;
+    // Attention describes one buffer twice, once transposed.
+    if (span_bytes(tensor) > span_bytes(operand.tensor)) operand.tensor = tensor;
+    operand.by_value = by_value;
+    operand.output |= role == Role::kWritten;
+    operand.positive |= role == Role::kVariance;
+    operand.masks |= attends && by_value && role == Role::kSelected;
+    if (role != Role::kWritten) read.insert(id);
   }
   std::vector<Operand> operands;
-  for (const auto& [id, operand] : by_id) operands.push_back(operand);
+  for (auto& [id, operand] : by_id) {
+    operand.scratch = attends && operand.output && read.contains(id);
+    operands.push_back(operand);
+  }
   return operands;
+}
+
+// A framework states the alignment that its pointer has, up to 32, and its output is fresh from an
+// allocator. cudnn-frontend states 16 for every tensor, wherever it lies.
+int64_t misalignment_of(const Problem& problem, const Tensor& tensor) {
+  constexpr int64_t kFrontendAlignment = 16;
+  const bool frontend =
+      problem.api == Api::kGraph &&
+      (problem.op == Op::kGraph || output_of(problem).alignment == kFrontendAlignment);
+  if (tensor.alignment >= (frontend ? kFrontendAlignment : kUsualAlignment)) return 0;
+  return std::max<int64_t>({tensor.alignment, bits_of(tensor.type) / 8, 1});
 }
 
 std::vector<Operand> convolution_operands(const Problem& problem) {
@@ -121,8 +94,7 @@ std::vector<Operand> unchecked_operands(const Problem& problem) {
   }
   if (problem.api == Api::kGraph) {
     const Graph& graph = *problem.graph;
-    if (!graph.descriptors.empty()) return graph_operands(graph.descriptors);
-    if (!graph.plan_json.empty()) return graph_operands(sketch_of_plan(graph.plan_json));
+    if (!graph.descriptors.empty() || !graph.plan_json.empty()) return graph_operands(graph);
   }
   refuse("a spec or a log only names a graph; trace the program to replay it");
 }
@@ -200,6 +172,7 @@ std::vector<Operand> operands_of(const Problem& problem) {
         tensor.vector_count < 1) {
       refuse("one of its tensors is empty or has no valid shape");
     }
+    operand.misalignment = misalignment_of(problem, tensor);
   }
   return operands;
 }

@@ -1,7 +1,6 @@
 // The tensors that a problem needs buffers for. Nothing here calls cuDNN.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "proto/problem.h"
@@ -14,6 +13,11 @@ struct Operand {
   bool output = false;
   bool by_value = false;  // A scalar in host memory.
   bool positive = false;  // A variance or the like.
+  // Attention's score for what is masked. Engines skip whole tiles on the strength of its value.
+  bool masks = false;
+  // Attention's partial sums: an output that holds whatever suits the engine.
+  bool scratch = false;
+  int64_t misalignment = 0;  // Bytes past a well aligned address.
 };
 
 // The ids of a convolution's operands. A bias gradient reads kX and writes kY.
@@ -28,9 +32,5 @@ std::vector<Descriptor> convolution_descriptors(const Problem& problem);
 // Throws Failure where the problem is not known well enough to be replayed, or where random data
 // would send a kernel out of bounds or change the work that it does.
 std::vector<Operand> operands_of(const Problem& problem);
-
-// The tensors of a serialized plan, and what its operations do with them, as far as operands_of()
-// asks. They would not rebuild the graph. Throws Failure.
-std::vector<Descriptor> sketch_of_plan(const std::string& plan_json);
 
 }  // namespace cudnntrace::device

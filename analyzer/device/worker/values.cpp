@@ -56,7 +56,7 @@ double value_of(const Format& format, uint64_t bits) {
   return (bits >> (format.exponent_bits + format.fraction_bits) & 1) ? -size : size;
 }
 
-// Rounds toward zero. The value is at most 1 in size.
+// Rounds toward zero. The value is within the range of the format.
 uint64_t encode(const Format& format, double value) {
   const int exponent = std::max(value == 0 ? -format.bias() : std::ilogb(value), 1 - format.bias());
   const auto steps =
@@ -78,7 +78,8 @@ Pattern pattern_of(const Operand& operand, size_t index, double scale) {
     if (format) {
       const double unit = static_cast<double>(bits >> 11) * 0x1p-53;
       const double value = operand.positive ? (1 + unit) / 2 : scale * (2 * unit - 1);
-      bits = encode(*format, operand.by_value ? kScalarValue : value);
+      const double scalar = operand.masks ? -largest_of(type) : kScalarValue;
+      bits = encode(*format, operand.by_value ? scalar : value);
       pattern.values.push_back(value_of(*format, bits));
     } else if (static_cast<int32_t>(type) == kFp8E8m0) {
       bits = 127;  // A scale of 1.

@@ -13,6 +13,7 @@
 #include "analyzer/device/worker/failure.h"
 #include "analyzer/device/worker/reference.h"
 #include "analyzer/device/worker_process.h"
+#include "analyzer/input/plan_json.h"
 #include "proto/graph_problem.h"
 #include "proto/spec.h"
 
@@ -50,6 +51,24 @@ TEST(GpuDescription, NeedsOnlyAnArchitectureAndASize) {
   for (const char* bad : {"", "[]", "{}", R"({"deviceVer": 9, "multiProcessorCount": 1})",
                           R"({"deviceVer": 900, "multiProcessorCount": 1, "deviceName": 1})"}) {
     EXPECT_FALSE(parse_gpu_description(bad)) << bad;
+  }
+}
+
+TEST(GpuDescription, FromAnOlderCudnnGainsWhatANewerOneInsistsOn) {
+  const auto gpu = parse_gpu_description(R"({"deviceVer": 900, "multiProcessorCount": 132})");
+  // cuDNN 9.29 refuses a description without these.
+  for (const char* member : {R"("memoryBusWidth":5120)", R"("oversizedSharedMemoryPerBlock":0)"}) {
+    EXPECT_NE(gpu.value().json.find(member), std::string::npos) << member;
+  }
+}
+
+TEST(GpuDescription, OfARealGpuTakesItsNameFromTheDriver) {
+  for (const char* json : {R"({"deviceVer": 900, "multiProcessorCount": 132})",
+                           R"({"deviceVer": 900, "multiProcessorCount": 132, "deviceName": ""})"}) {
+    EXPECT_EQ(parse_gpu_description(json).value().info.name, "sm_90 GPU");
+    const DeviceInfo info = parse_gpu_description(json, "NVIDIA H200").value().info;
+    EXPECT_EQ(info.name, "NVIDIA H200");
+    EXPECT_NEAR(info.peak_bytes_per_second, 4.8e12, 2e10);
   }
 }
 
@@ -257,6 +276,19 @@ TEST(Operands, OfAConvolutionGiveTheSameProblemBack) {
   }
 }
 
+TEST(Operands, AreMisalignedOnlyWhereTheProgramsWere) {
+  const auto misalignments = [](const std::string& keys) {
+    Dims bytes;
+    for (const Operand& operand : operands_of(parse_spec("fwd x=2x8x9x9 w=4x8x3x3 " + keys))) {
+      bytes.push_back(operand.misalignment);
+    }
+    return bytes;
+  };
+  EXPECT_EQ(misalignments("align=16x8x32"), (Dims{16, 8, 0}));
+  EXPECT_EQ(misalignments("align=16"), (Dims{0, 0, 0})) << "cudnn-frontend's default";
+  EXPECT_EQ(misalignments("align=16 api=legacy"), (Dims{16, 16, 16}));
+}
+
 struct Use {
   int32_t attribute;
   DataType type = DataType::kFloat;
@@ -307,6 +339,31 @@ TEST(Operands, OfAGraphHaveTheirRoles) {
   EXPECT_EQ(patterns[0].values, std::vector{0.125});
   EXPECT_EQ(std::ranges::find(operands, true, &Operand::output)->id, 2);
   EXPECT_GT(std::ranges::min(patterns[2].values), 0);
+}
+
+// As cudnn-frontend builds it: tensor 3 is the score of what is masked, and 4 holds partial sums.
+TEST(Operands, OfAttentionMaskWithAHugeNegativeScoreAndKeepScratchApart) {
+  std::string tensors;
+  for (const std::string id : {"1", "2", "3", "4", "5"}) {
+    tensors +=
+        (id == "1" ? "" : ",") + (R"({"name": ")" + id) +
+        R"(", "dataType": "CUDNN_DATA_FLOAT", "dim": [1, 1, 1], "stride": [1, 1, 1], "isByValue": )" +
+        (id == "2" || id == "3" ? "true}" : "false}");
+  }
+  const std::string pointwise =
+      R"({"operation": "CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR", "pointwiseMode": "CUDNN_POINTWISE_)";
+  const Problem problem = problem_of_plan_json(
+      R"({"operationGraph": {"tensors": [)" + tensors + R"(], "nodes": [)" + pointwise +
+      R"(MUL", "X": "1", "B": "2"},)" + pointwise + R"(BINARY_SELECT", "B": "3"},)" + pointwise +
+      R"(EXP"}, {"operation": "CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR", "matC": "4"},)" +
+      pointwise + R"(IDENTITY", "X": "4", "Y": "5"}]}})");
+  const std::vector<Operand> operands = operands_of(problem);
+  const std::vector<Pattern> patterns = patterns_for(problem, operands);
+  ASSERT_EQ(operands.size(), 5U);
+  EXPECT_EQ(patterns[1].values, std::vector{0.125});
+  EXPECT_EQ(patterns[2].values, std::vector{-0x1p127});
+  EXPECT_TRUE(operands[3].scratch);
+  EXPECT_TRUE(operands[4].output && !operands[4].scratch);
 }
 
 TEST(Operands, ThatRandomDataCannotStandInForAreRefused) {
