@@ -84,9 +84,10 @@ void hand_down(const Node& from, std::span<const cudnnBackendDescriptor_t> fille
 }
 
 void finish_plan(const Cudnn& cudnn, Node& node, cudnnBackendDescriptor_t raw) {
+  static constinit std::atomic<uint64_t> plans{0};
   if (node.plan) return;
   node.plan.reset(new Plan{
-      node.lineage.subject, node.choice ? node.choice : choice_of_plan(cudnn, raw),
+      ++plans, node.lineage.subject, node.choice ? node.choice : choice_of_plan(cudnn, raw),
       get_one<int64_t>(cudnn, raw, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64)});
 }
 
@@ -113,25 +114,30 @@ void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool s
   }
 }
 
-const PlanSite* site_of(ThreadState& thread, const PlanCall& call) {
-  const PlanSite* cached = thread.plan_sites.find(call);
-  if (cached && cached->plan->is_live.load(std::memory_order_relaxed)) return cached;
+// Null for what is no finalized plan.
+const PlanSite* check_site(ThreadState& thread, const PlanCall& call, const PlanSite* cached) {
+  const uint64_t count = destructions;
   const std::shared_ptr<Node> node = find_node(call.plan);
   if (!node || !node->plan) return nullptr;
   Plan& plan = *node->plan;
-  const uint32_t site =
-      define_site(thread.recorder, *plan.subject, call.occasion, plan.choice, plan.workspace_bytes);
+  const uint32_t site = cached && cached->plan_number == plan.number
+                            ? cached->site
+                            : define_site(thread.recorder, *plan.subject, call.occasion,
+                                          plan.choice, plan.workspace_bytes);
   plan.site = site;
-  return &thread.plan_sites.store(call, {node->plan, site});
+  return &thread.plan_sites.store(call, {count, plan.number, site});
 }
 
-void record_call(const Cudnn& cudnn, cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
-                 cudnnBackendDescriptor_t pack, cudnnStatus_t status, int64_t start,
-                 bool fills_cuda_graph) {
+[[gnu::hot]] void record_call(const Cudnn& cudnn, cudnnHandle_t handle,
+                              cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack,
+                              cudnnStatus_t status, int64_t start, bool fills_cuda_graph) {
   ThreadState& thread = this_thread();
   PlanCall call{plan, occasion_of(thread, cudnn, handle, status)};
   call.occasion.captured |= fills_cuda_graph;
-  const PlanSite* found = site_of(thread, call);
+  const PlanSite* found = thread.plan_sites.find(call);
+  if (!found || found->destructions != destructions.load(std::memory_order_relaxed)) [[unlikely]] {
+    found = check_site(thread, call, found);
+  }
   if (!found) return;
   thread.recorder.call(found->site, start, pack && pack == last_calls_pack);
   last_calls_pack = pack;
@@ -139,9 +145,10 @@ void record_call(const Cudnn& cudnn, cudnnHandle_t handle, cudnnBackendDescripto
 
 }  // namespace
 
-cudnnStatus_t on_create_descriptor(const Cudnn&, decltype(&cudnnBackendCreateDescriptor) real,
-                                   cudnnBackendDescriptorType_t type,
-                                   cudnnBackendDescriptor_t* descriptor) {
+[[gnu::hot]] cudnnStatus_t on_create_descriptor(const Cudnn&,
+                                                decltype(&cudnnBackendCreateDescriptor) real,
+                                                cudnnBackendDescriptorType_t type,
+                                                cudnnBackendDescriptor_t* descriptor) {
   const cudnnStatus_t status = real(type, descriptor);
   if (status != CUDNN_STATUS_SUCCESS) return status;
   // Another thread may have destroyed the pack that had this address.
@@ -155,8 +162,9 @@ cudnnStatus_t on_create_descriptor(const Cudnn&, decltype(&cudnnBackendCreateDes
   return status;
 }
 
-cudnnStatus_t on_destroy_descriptor(const Cudnn&, decltype(&cudnnBackendDestroyDescriptor) real,
-                                    cudnnBackendDescriptor_t descriptor) {
+[[gnu::hot]] cudnnStatus_t on_destroy_descriptor(const Cudnn&,
+                                                 decltype(&cudnnBackendDestroyDescriptor) real,
+                                                 cudnnBackendDescriptor_t descriptor) {
   if (descriptor == last_calls_pack) last_calls_pack = nullptr;
   if (descriptor == newest_pack) {
     newest_pack = nullptr;
@@ -165,19 +173,19 @@ cudnnStatus_t on_destroy_descriptor(const Cudnn&, decltype(&cudnnBackendDestroyD
   // First, since another thread may be given the address as soon as cuDNN is done with it.
   fenced([&] {
     const std::shared_ptr<Node> node = remove_node(descriptor);
-    if (!node || !node->plan) return;
-    node->plan->is_live = false;
-    if (node->plan->site != 0 && has_begun_trace()) {
-      this_thread().recorder.write({.plan_destroyed = node->plan->site});
-    }
+    if (!node || !node->plan || node->plan->site == 0) return;
+    ++destructions;
+    if (has_begun_trace()) this_thread().recorder.write({.plan_destroyed = node->plan->site});
   });
   return real(descriptor);
 }
 
-cudnnStatus_t on_set_attribute(const Cudnn& cudnn, decltype(&cudnnBackendSetAttribute) real,
-                               cudnnBackendDescriptor_t descriptor,
-                               cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                               int64_t count, const void* elements) {
+[[gnu::hot]] cudnnStatus_t on_set_attribute(const Cudnn& cudnn,
+                                            decltype(&cudnnBackendSetAttribute) real,
+                                            cudnnBackendDescriptor_t descriptor,
+                                            cudnnBackendAttributeName_t name,
+                                            cudnnBackendAttributeType_t type, int64_t count,
+                                            const void* elements) {
   const cudnnStatus_t status = real(descriptor, name, type, count, elements);
   if (is_pack_attribute(name) || status != CUDNN_STATUS_SUCCESS || !elements || count < 1) {
     return status;
@@ -222,8 +230,8 @@ cudnnStatus_t on_get_attribute(const Cudnn& cudnn, decltype(&cudnnBackendGetAttr
   return status;
 }
 
-cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) real,
-                          cudnnBackendDescriptor_t descriptor) {
+[[gnu::hot]] cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) real,
+                                       cudnnBackendDescriptor_t descriptor) {
   if (descriptor == newest_pack) return real(descriptor);
   const int64_t start = now();
   const cudnnStatus_t status = real(descriptor);
@@ -233,9 +241,9 @@ cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) re
   return status;
 }
 
-cudnnStatus_t on_execute(const Cudnn& cudnn, decltype(&cudnnBackendExecute) real,
-                         cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
-                         cudnnBackendDescriptor_t pack) {
+[[gnu::hot]] cudnnStatus_t on_execute(const Cudnn& cudnn, decltype(&cudnnBackendExecute) real,
+                                      cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                      cudnnBackendDescriptor_t pack) {
   if (!is_recording()) return real(handle, plan, pack);
   const int64_t start = now();
   const cudnnStatus_t status = real(handle, plan, pack);

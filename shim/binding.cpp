@@ -17,13 +17,11 @@ namespace {
 constexpr char kTelltale[] = "cudnnGetVersion";
 constexpr uintptr_t kCodePageBytes = 4096;
 
-// Code whose cuDNN is known. The list only grows, so it is read without the lock.
-struct Client {
-  uintptr_t begin, end;
-  const Cudnn* cudnn;
-  const Client* next;
+// The list only grows, so it is read without the lock.
+struct ListedClient : Client {
+  const ListedClient* next;
 };
-constinit std::atomic<const Client*> clients{nullptr};
+constinit std::atomic<const ListedClient*> clients{nullptr};
 constinit std::atomic<const Cudnn*> numbered[kMaxCudnns]{};
 
 struct Known {
@@ -77,7 +75,7 @@ void announce(const Cudnn& cudnn) {
 }
 
 const Cudnn& cudnn_in(const Scopes& scopes, bool is_for_program) {
-  Cudnn found{functions_in(scopes)};
+  Cudnn found{{}, functions_in(scopes)};
   if (found == CudnnFunctions{}) return no_cudnn();
   found.is_recorded = is_for_program && settings().records;
   found.is_observed = found.is_recorded || (is_for_program && !settings().tuning_path.empty());
@@ -147,18 +145,20 @@ const Cudnn& bind_caller(const void* caller) {
   // Generated code lies in no object.
   const uintptr_t page = reinterpret_cast<uintptr_t>(caller) & ~(kCodePageBytes - 1);
   const std::lock_guard lock(process_mutex());
-  clients = new Client{object ? object->begin : page, object ? object->end : page + kCodePageBytes,
-                       cudnn, clients};
+  clients = new ListedClient{
+      {object ? object->begin : page, object ? object->end : page + kCodePageBytes, cudnn},
+      clients};
   return *cudnn;
 }
 
 }  // namespace
 
-const Cudnn& cudnn_for_call(const void* caller) {
-  const auto at = reinterpret_cast<uintptr_t>(caller);
-  for (const Client* client = clients.load(std::memory_order_acquire); client;
+[[gnu::hot]] const Cudnn& find_cudnn_for_call(const void* caller) {
+  for (const auto* client = clients.load(std::memory_order_acquire); client;
        client = client->next) {
-    if (client->begin <= at && at < client->end) return *client->cudnn;
+    if (!client->holds(caller)) continue;
+    if (!inside_hook) last_client = *client;
+    return *client->cudnn;
   }
   const InsideHook inside;
   const Cudnn* cudnn = &no_cudnn();

@@ -6,8 +6,23 @@
 
 namespace cudnntrace::shim {
 
+// Code whose cuDNN is known.
+struct Client {
+  uintptr_t begin, end;
+  const Cudnn* cudnn;
+
+  bool holds(const void* code) const {
+    return reinterpret_cast<uintptr_t>(code) - begin < end - begin;
+  }
+};
+inline constinit thread_local Client last_client{};
+
+const Cudnn& find_cudnn_for_call(const void* caller);
+
 // For a call from the code at `caller`. With no cuDNN in the process, all functions are null.
-const Cudnn& cudnn_for_call(const void* caller);
+[[gnu::always_inline]] inline const Cudnn& cudnn_for_call(const void* caller) {
+  return last_client.holds(caller) ? *last_client.cudnn : find_cudnn_for_call(caller);
+}
 
 // For dlsym with a library's handle.
 const Cudnn& cudnn_in_library(void* handle);

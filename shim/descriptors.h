@@ -16,11 +16,11 @@ struct Shortlist;
 
 // What a call needs to know of a finalized plan.
 struct Plan {
+  uint64_t number;  // No other plan of this process has it.
   std::shared_ptr<const Subject> subject;
   std::optional<Choice> choice;
   std::optional<int64_t> workspace_bytes;
-  std::atomic<bool> is_live{true};  // Addresses are reused, and threads cache plans.
-  std::atomic<uint32_t> site{0};    // One at which it has run; 0 for none.
+  std::atomic<uint32_t> site{0};  // One at which it has run; 0 for none.
 };
 
 // A descriptor that the program may since have destroyed.
@@ -57,7 +57,7 @@ struct Node {
 
   // Of a plan.
   std::optional<Choice> choice;
-  std::shared_ptr<Plan> plan;
+  std::unique_ptr<Plan> plan;
 };
 
 void add_node(cudnnBackendDescriptor_t descriptor, cudnnBackendDescriptorType_t type);

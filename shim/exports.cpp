@@ -10,6 +10,7 @@
 #include "shim/binding.h"
 #include "shim/guest.h"
 #include "shim/handles.h"
+#include "shim/legacy_changes.h"
 #include "shim/legacy_hooks.h"
 #include "shim/messages.h"
 
@@ -17,7 +18,7 @@ namespace cudnntrace::shim {
 namespace {
 
 // Only a program that probes for a function, with a weak symbol or RTLD_NEXT, can get here.
-cudnnStatus_t refuse(const char* name) {
+[[gnu::cold]] cudnnStatus_t refuse(const char* name) {
   static constinit std::atomic_flag reported;
   if (!reported.test_and_set()) {
     fenced([name] { print_warning({name, " was called, and no loaded cuDNN has it"}); });
@@ -26,8 +27,8 @@ cudnnStatus_t refuse(const char* name) {
 }
 
 #define ROUTE(name, arity, hook)                                                        \
-  cudnnStatus_t route_##name(const Cudnn& cudnn,                                        \
-                             CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {     \
+  [[gnu::hot]] inline cudnnStatus_t route_##name(                                       \
+      const Cudnn& cudnn, CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {        \
     if (!cudnn.name) return refuse(#name);                                              \
     if (inside_hook || !cudnn.is_observed) {                                            \
       return cudnn.name(CUDNNTRACE_LIST_##arity(CUDNNTRACE_ARGUMENT, name));            \
@@ -75,7 +76,7 @@ void* entry_point(const Cudnn& cudnn, std::string_view name) {
 }  // namespace cudnntrace::shim
 
 #define EXPORT(name, arity, hook)                                                  \
-  extern "C" __attribute__((visibility("default"))) cudnnStatus_t name(            \
+  extern "C" __attribute__((visibility("default"), hot)) cudnnStatus_t name(       \
       CUDNNTRACE_LIST_##arity(CUDNNTRACE_PARAMETER, name)) {                       \
     namespace shim = cudnntrace::shim;                                             \
     return shim::route_##name(shim::cudnn_for_call(__builtin_return_address(0)),   \

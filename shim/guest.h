@@ -1,4 +1,7 @@
 // What keeps the shim from disturbing its host: one lock, and a fence around its own work.
+//
+// Between two calls a framework empties the CPU's caches, so a steady call costs the lines and
+// pages that it touches. Its functions are marked hot, which puts them side by side.
 #pragma once
 
 #include <cerrno>

@@ -9,19 +9,12 @@
 
 namespace cudnntrace::shim {
 
-struct Handle {
-  const Device* device;
-  std::atomic<cudaStream_t> stream{nullptr};
-  std::atomic<bool> is_live{true};  // Addresses are reused, and threads cache handles.
-};
-
 namespace {
 
 using Handles = std::unordered_map<cudnnHandle_t, std::shared_ptr<Handle>>;
 
 void forget(cudnnHandle_t raw) {
-  const auto removed = Locked<Handles>()->extract(raw);
-  if (removed) removed.mapped()->is_live = false;
+  if (Locked<Handles>()->erase(raw) != 0) ++destructions;
 }
 
 std::shared_ptr<Handle> find_or_add(const Cudnn& cudnn, cudnnHandle_t raw) {
@@ -31,13 +24,18 @@ std::shared_ptr<Handle> find_or_add(const Cudnn& cudnn, cudnnHandle_t raw) {
   return raw ? Locked<Handles>()->try_emplace(raw, added).first->second : added;
 }
 
-Handle& handle_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t raw) {
-  const std::shared_ptr<Handle>* cached = thread.handles.find(raw);
-  if (cached && (*cached)->is_live.load(std::memory_order_relaxed) &&
-      (raw || (*cached)->device->cudnn == &cudnn)) {
-    return **cached;
+[[gnu::hot]] Handle& handle_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t raw) {
+  const uint64_t count = destructions.load(std::memory_order_relaxed);
+  const auto fits = [&](const KnownHandle* known) {
+    return known && known->raw == raw && known->cudnn == &cudnn && known->destructions == count;
+  };
+  if (!fits(&thread.last_handle)) [[unlikely]] {
+    const KnownHandle* known = thread.handles.find(raw);
+    thread.last_handle =
+        fits(known) ? *known
+                    : thread.handles.store(raw, {raw, &cudnn, count, find_or_add(cudnn, raw)});
   }
-  return *thread.handles.store(raw, find_or_add(cudnn, raw));
+  return *thread.last_handle.handle;
 }
 
 }  // namespace
@@ -67,8 +65,8 @@ cudnnStatus_t on_destroy_handle(const Cudnn&, decltype(&cudnnDestroy) real, cudn
   return real(handle);
 }
 
-cudnnStatus_t on_set_stream(const Cudnn& cudnn, decltype(&cudnnSetStream) real,
-                            cudnnHandle_t handle, cudaStream_t stream) {
+[[gnu::hot]] cudnnStatus_t on_set_stream(const Cudnn& cudnn, decltype(&cudnnSetStream) real,
+                                         cudnnHandle_t handle, cudaStream_t stream) {
   const cudnnStatus_t status = real(handle, stream);
   if (status == CUDNN_STATUS_SUCCESS && cudnn.is_recorded) {
     fenced([&] {
@@ -82,12 +80,12 @@ const Device& device_of(const Cudnn& cudnn, cudnnHandle_t handle) {
   return *find_or_add(cudnn, handle)->device;
 }
 
-Occasion occasion_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t handle,
-                     cudnnStatus_t status) {
+[[gnu::hot]] Occasion occasion_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t handle,
+                                  cudnnStatus_t status) {
   const Handle& known = handle_of(thread, cudnn, handle);
   cudaStream_t stream = known.stream.load(std::memory_order_relaxed);
   return {&current_model(), known.device, stream, status,
-          status == CUDNN_STATUS_SUCCESS && is_capturing(stream)};
+          stream && status == CUDNN_STATUS_SUCCESS && is_capturing(stream)};
 }
 
 }  // namespace cudnntrace::shim

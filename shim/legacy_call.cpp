@@ -8,10 +8,6 @@
 namespace cudnntrace::shim {
 namespace {
 
-int alignment_of(const void* data) {
-  return 1 << std::countr_zero(reinterpret_cast<uintptr_t>(data) | kUsualAlignment);
-}
-
 bool read(const Cudnn& cudnn, cudnnTensorDescriptor_t descriptor, const void* data,
           LegacyCall::Tensor& tensor) {
   tensor.alignment = alignment_of(data);
@@ -59,7 +55,7 @@ Tensor to_tensor(const LegacyCall::Filter& filter) {
 
 bool read_convolution(const Cudnn& cudnn, const Operands& operands, LegacyCall& call) {
   call.op = operands.op;
-  call.alpha = std::bit_cast<uint64_t>(1.0);
+  call.scalars.alpha = std::bit_cast<uint64_t>(1.0);
   if (!read(cudnn, operands.x, operands.x_data, call.x) ||
       !read(cudnn, operands.w, operands.w_data, call.w) ||
       !read(cudnn, operands.y, operands.y_data, call.y) ||
@@ -99,21 +95,17 @@ bool read_epilogue(const Cudnn& cudnn, cudnnTensorDescriptor_t bias,
   return true;
 }
 
-bool read_scalars(const void* alpha, const void* beta, LegacyCall& call) {
-  if (!alpha || !beta) return false;
-  const bool are_doubles = call.x.type == CUDNN_DATA_DOUBLE && call.y.type == CUDNN_DATA_DOUBLE;
+Scalars read_scalars(const void* alpha, const void* beta, bool are_doubles) {
   const auto bits_at = [are_doubles](const void* scalar) {
     return std::bit_cast<uint64_t>(are_doubles ? *static_cast<const double*>(scalar)
                                                : double{*static_cast<const float*>(scalar)});
   };
-  call.alpha = bits_at(alpha);
-  call.beta = bits_at(beta);
-  return true;
+  return {bits_at(alpha), bits_at(beta)};
 }
 
 Problem problem_of(const LegacyCall& call) {
-  const auto alpha = std::bit_cast<double>(call.alpha);
-  const auto beta = std::bit_cast<double>(call.beta);
+  const auto alpha = std::bit_cast<double>(call.scalars.alpha);
+  const auto beta = std::bit_cast<double>(call.scalars.beta);
   if (call.op == Op::kGraph) {
     return bias_gradient_problem(to_tensor(call.x), to_tensor(call.y), alpha, beta);
   }

@@ -1,6 +1,8 @@
-// Reads what a legacy call's descriptors hold, with no allocation: it is done for every call.
+// Reads what a legacy call's descriptors hold, with no allocation: some programs set them anew
+// for every call.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 
@@ -42,6 +44,12 @@ inline Operands operands_of(cudnnTensorDescriptor_t x, const void* x_data,
   return {Op::kBackwardFilter, x, w, convolution, y, x_data, w_data, y_data};
 }
 
+struct Scalars {
+  uint64_t alpha, beta;  // The bits of doubles.
+
+  bool operator==(const Scalars&) const = default;
+};
+
 // Has no gaps, since it is hashed as bytes. With Op::kGraph it is a bias gradient from x to y.
 struct LegacyCall {
   struct Tensor {
@@ -73,8 +81,11 @@ struct LegacyCall {
   cudnnActivationMode_t activation;
   cudnnDataType_t bias_type;
   int unused;
-  uint64_t alpha, beta, coefficient;  // The bits of doubles.
+  uint64_t coefficient;  // The bits of a double.
+  Scalars scalars;
   uint64_t workspace_bytes;
+
+  bool has_doubles() const { return x.type == CUDNN_DATA_DOUBLE && y.type == CUDNN_DATA_DOUBLE; }
 };
 
 // Each fills its part of a call that began as zeros. False if an argument is null or not valid.
@@ -83,8 +94,13 @@ bool read_bias_gradient(const Cudnn& cudnn, cudnnTensorDescriptor_t dy, const vo
                         cudnnTensorDescriptor_t db, const void* db_data, LegacyCall& call);
 bool read_epilogue(const Cudnn& cudnn, cudnnTensorDescriptor_t bias,
                    cudnnActivationDescriptor_t activation, LegacyCall& call);
-// After the tensors, whose type says how wide the scalars are.
-bool read_scalars(const void* alpha, const void* beta, LegacyCall& call);
+
+// Neither is null.
+Scalars read_scalars(const void* alpha, const void* beta, bool are_doubles);
+
+inline int alignment_of(const void* data) {
+  return 1 << std::countr_zero(reinterpret_cast<uintptr_t>(data) | kUsualAlignment);
+}
 
 Problem problem_of(const LegacyCall& call);
 std::optional<Choice> choice_of(const LegacyCall& call);

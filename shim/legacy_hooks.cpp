@@ -1,43 +1,62 @@
 #include "shim/legacy_hooks.h"
 
-#include <cstring>
-
 #include "shim/handles.h"
+#include "shim/legacy_changes.h"
 
 namespace cudnntrace::shim {
 namespace {
 
+// Completes the call, whose descriptors have been read, with its scalars.
+uint32_t site_of(ThreadState& thread, LegacyCall& call, const void* alpha, const void* beta,
+                 const Occasion& occasion) {
+  call.scalars = read_scalars(alpha, beta, call.has_doubles());
+  const LegacyOccasion key{call, occasion};
+  if (const uint32_t* site = thread.legacy_sites.find(key)) return *site;
+  return thread.legacy_sites.store(
+      key, define_site(thread.recorder, Subject(problem_of(call)), occasion, choice_of(call),
+                       call.workspace_bytes));
+}
+
 // `read` fills in the call. One whose descriptors cannot be read has no problem to record.
 template <class Read>
-void record(const Cudnn& cudnn, cudnnHandle_t handle, cudnnStatus_t status, int64_t start,
-            const Read& read) {
-  if (!is_recording()) return;
+void record(const Cudnn& cudnn, cudnnHandle_t handle, const void* alpha, const void* beta,
+            cudnnStatus_t status, int64_t start, const Read& read) {
+  if (!is_recording() || !alpha || !beta) return;
   fenced([&] {
-    // With `{}` or memset, GCC emits `rep stos`, which takes longer to start than this to finish.
-    LegacyOccasion key;
-    explicit_bzero(&key, sizeof key);
-    if (!read(key.call)) return;
+    LegacyCall call{};
+    if (!read(call)) return;
     ThreadState& thread = this_thread();
-    key.occasion = occasion_of(thread, cudnn, handle, status);
-    const uint32_t* site = thread.legacy_sites.find(key);
-    if (!site) {
-      site = &thread.legacy_sites.store(
-          key, define_site(thread.recorder, Subject(problem_of(key.call)), key.occasion,
-                           choice_of(key.call), key.call.workspace_bytes));
-    }
-    thread.recorder.call(*site, start, false);
+    const Occasion occasion = occasion_of(thread, cudnn, handle, status);
+    thread.recorder.call(site_of(thread, call, alpha, beta, occasion), start, false);
   });
 }
 
 }  // namespace
 
-void record_convolution(const Cudnn& cudnn, cudnnHandle_t handle, const Operands& operands,
-                        const void* alpha, const void* beta, int algorithm, size_t workspace_bytes,
-                        cudnnStatus_t status, int64_t start) {
-  record(cudnn, handle, status, start, [&](LegacyCall& call) {
-    call.algorithm = algorithm;
-    call.workspace_bytes = workspace_bytes;
-    return read_convolution(cudnn, operands, call) && read_scalars(alpha, beta, call);
+[[gnu::hot]] void record_convolution(const Cudnn& cudnn, cudnnHandle_t handle,
+                                     const Operands& operands, const void* alpha, const void* beta,
+                                     int algorithm, size_t workspace_bytes, cudnnStatus_t status,
+                                     int64_t start) {
+  if (!is_recording() || !alpha || !beta) return;
+  fenced([&] {
+    ThreadState& thread = this_thread();
+    const uint64_t alignments = alignment_of(operands.x_data) << 16 |
+                                alignment_of(operands.w_data) << 8 | alignment_of(operands.y_data);
+    const LegacyArguments arguments{
+        operands.x, operands.w,      operands.convolution,
+        operands.y, operands.op,     algorithm,
+        alignments, workspace_bytes, occasion_of(thread, cudnn, handle, status)};
+    const uint32_t changes = count_changes(operands);
+    LegacyShortcut* known = thread.legacy_shortcuts.find(arguments);
+    if (!known || known->changes != changes ||
+        known->scalars != read_scalars(alpha, beta, known->has_doubles)) {
+      LegacyCall call{.algorithm = algorithm, .workspace_bytes = workspace_bytes};
+      if (!read_convolution(cudnn, operands, call)) return;
+      const uint32_t site = site_of(thread, call, alpha, beta, arguments.occasion);
+      if (!known) known = &thread.legacy_shortcuts.store(arguments, {});
+      *known = {changes, call.scalars, call.has_doubles(), site};
+    }
+    thread.recorder.call(known->site, start, false);
   });
 }
 
@@ -53,12 +72,12 @@ cudnnStatus_t on_bias_activation(
   const cudnnStatus_t status =
       real(handle, alpha1, x, x_data, w, w_data, convolution, algorithm, workspace, workspace_bytes,
            alpha2, z, z_data, bias, bias_data, activation, y, y_data);
-  record(cudnn, handle, status, start, [&](LegacyCall& call) {
+  record(cudnn, handle, alpha1, alpha2, status, start, [&](LegacyCall& call) {
     call.algorithm = algorithm;
     call.workspace_bytes = workspace_bytes;
     return read_convolution(cudnn, operands_of(x, x_data, w, w_data, convolution, y, y_data),
                             call) &&
-           read_scalars(alpha1, alpha2, call) && read_epilogue(cudnn, bias, activation, call);
+           read_epilogue(cudnn, bias, activation, call);
   });
   return status;
 }
@@ -69,9 +88,8 @@ cudnnStatus_t on_backward_bias(const Cudnn& cudnn, decltype(&cudnnConvolutionBac
                                void* db_data) {
   const int64_t start = now();
   const cudnnStatus_t status = real(handle, alpha, dy, dy_data, beta, db, db_data);
-  record(cudnn, handle, status, start, [&](LegacyCall& call) {
-    return read_bias_gradient(cudnn, dy, dy_data, db, db_data, call) &&
-           read_scalars(alpha, beta, call);
+  record(cudnn, handle, alpha, beta, status, start, [&](LegacyCall& call) {
+    return read_bias_gradient(cudnn, dy, dy_data, db, db_data, call);
   });
   return status;
 }

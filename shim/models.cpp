@@ -84,7 +84,7 @@ const trace::Model* kept(const trace::Model& model) {
 
 }  // namespace
 
-const trace::Model& current_model() {
+[[gnu::hot]] const trace::Model& current_model() {
   const trace::Model* model = current.load(std::memory_order_acquire);
   if (model) return *model;
   const trace::Model* const usual = kept(default_model());

@@ -39,19 +39,38 @@ cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t, cudnnBackendDescripto
   X(cudnnFindConvolution##direction##Algorithm, 8, on_find_algorithms)   \
   X(cudnnFindConvolution##direction##AlgorithmEx, 13, on_find_algorithms_ex)
 
+// All that can change a descriptor of a legacy convolution.
+#define CUDNNTRACE_CHANGES(X)                                            \
+  X(cudnnSetTensor4dDescriptor, 7, on_descriptor_change)                 \
+  X(cudnnSetTensor4dDescriptorEx, 10, on_descriptor_change)              \
+  X(cudnnSetTensorNdDescriptor, 5, on_descriptor_change)                 \
+  X(cudnnSetTensorNdDescriptorEx, 5, on_descriptor_change)               \
+  X(cudnnSetFilter4dDescriptor, 7, on_descriptor_change)                 \
+  X(cudnnSetFilterNdDescriptor, 5, on_descriptor_change)                 \
+  X(cudnnSetConvolution2dDescriptor, 9, on_descriptor_change)            \
+  X(cudnnSetConvolutionNdDescriptor, 7, on_descriptor_change)            \
+  X(cudnnSetConvolutionGroupCount, 2, on_descriptor_change)              \
+  X(cudnnSetConvolutionMathType, 2, on_descriptor_change)                \
+  X(cudnnSetConvolutionReorderType, 2, on_descriptor_change)             \
+  X(cudnnInitTransformDest, 4, on_descriptor_change)                     \
+  X(cudnnDeriveBNTensorDescriptor, 3, on_descriptor_change)              \
+  X(cudnnDeriveNormTensorDescriptor, 5, on_descriptor_change)            \
+  X(cudnnGetFoldedConvBackwardDataDescriptors, 14, on_descriptor_change)
+
 #define CUDNNTRACE_HOOKED(X)                                        \
-  X(cudnnCreate, 1, on_create_handle)                               \
-  X(cudnnDestroy, 1, on_destroy_handle)                             \
   X(cudnnSetStream, 2, on_set_stream)                               \
   X(cudnnBackendCreateDescriptor, 2, on_create_descriptor)          \
   X(cudnnBackendDestroyDescriptor, 1, on_destroy_descriptor)        \
   X(cudnnBackendSetAttribute, 5, on_set_attribute)                  \
-  X(cudnnBackendGetAttribute, 6, on_get_attribute)                  \
   X(cudnnBackendFinalize, 1, on_finalize)                           \
   X(cudnnBackendExecute, 3, on_execute)                             \
+  X(cudnnCreate, 1, on_create_handle)                               \
+  X(cudnnDestroy, 1, on_destroy_handle)                             \
+  X(cudnnBackendGetAttribute, 6, on_get_attribute)                  \
   X(cudnnBackendPopulateCudaGraph, 4, on_populate_graph)            \
   X(cudnnConvolutionBiasActivationForward, 18, on_bias_activation)  \
   X(cudnnConvolutionBackwardBias, 7, on_backward_bias)              \
+  CUDNNTRACE_CHANGES(X)                                             \
   CUDNNTRACE_DIRECTION(X, Forward)                                  \
   CUDNNTRACE_DIRECTION(X, BackwardData)                             \
   CUDNNTRACE_DIRECTION(X, BackwardFilter)
@@ -66,9 +85,6 @@ cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t, cudnnBackendDescripto
   X(cudnnGetConvolutionReorderType)                   \
   X(cudnnGetActivationDescriptor)                     \
   X(cudnnCreateConvolutionDescriptor)                 \
-  X(cudnnSetConvolutionNdDescriptor)                  \
-  X(cudnnSetConvolutionGroupCount)                    \
-  X(cudnnSetConvolutionMathType)                      \
   X(cudnnDestroyConvolutionDescriptor)                \
   X(cudnnGetConvolutionForwardWorkspaceSize)          \
   X(cudnnGetConvolutionBackwardDataWorkspaceSize)     \
@@ -87,13 +103,17 @@ struct CudnnFunctions {
   bool operator==(const CudnnFunctions&) const = default;
 };
 
-// Lives as long as the process.
-struct Cudnn : CudnnFunctions {
-  int64_t version = 0;
-  std::string path;
+// First, to share a cache line with the functions of a steady call.
+struct CudnnRole {
   // False for cuDNN's calls to itself, and where there is neither recording nor tuning.
   bool is_observed = false;
   bool is_recorded = false;
+};
+
+// Lives as long as the process.
+struct alignas(64) Cudnn : CudnnRole, CudnnFunctions {
+  int64_t version = 0;
+  std::string path;
   size_t number = 0;  // Observed ones count from 0.
 };
 

@@ -124,9 +124,11 @@ char* put_field(char* at, trace::Record::Field field, uint64_t value) {
 
 }  // namespace
 
-int64_t now() { return read_clock(CLOCK_MONOTONIC); }
+[[gnu::hot]] int64_t now() { return read_clock(CLOCK_MONOTONIC); }
 
-bool is_recording() { return !has_stopped.load(std::memory_order_relaxed) && settings().records; }
+[[gnu::hot]] bool is_recording() {
+  return !has_stopped.load(std::memory_order_relaxed) && settings().records;
+}
 
 uint32_t Recorder::define(trace::Site site, std::string_view problem,
                           std::string_view environment) {
@@ -174,8 +176,9 @@ uint32_t Recorder::define(trace::Record::Field field, std::string_view message) 
   return id;
 }
 
-void Recorder::call(uint32_t site, int64_t time, bool same_pack) {
-  if (!make_room(kMaxCallBytes)) return;
+[[gnu::hot]] void Recorder::call(uint32_t site, int64_t time, bool same_pack) {
+  if (!(has_named_thread_ && chunk_.has_room_for(kMaxCallBytes)) && !make_room(kMaxCallBytes))
+    return;
   char bytes[kMaxCallBytes] = {kRecordField << 3 | 2};
   char* end = put_field(bytes + 2, trace::Record::kCall, site);
   end = put_field(end, trace::Record::kAfterNs, advance_to(time));

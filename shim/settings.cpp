@@ -37,7 +37,7 @@ Settings read_settings() {
 
 }  // namespace
 
-const Settings& settings() {
+[[gnu::hot]] const Settings& settings() {
   static const Settings& read = *new Settings(read_settings());
   return read;
 }

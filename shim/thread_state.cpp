@@ -18,8 +18,6 @@ struct Spares {
   std::vector<ThreadState*> states;
 };
 
-constinit thread_local ThreadState* own_state = nullptr;
-
 void Spares::hand_on(void*) {
   if (!own_state) return;
   own_state->recorder.change_hands();
@@ -38,10 +36,7 @@ ThreadState* take_spare() {
 
 }  // namespace
 
-ThreadState& this_thread() {
-  if (!own_state) own_state = take_spare();
-  return *own_state;
-}
+ThreadState& take_thread_state() { return *(own_state = take_spare()); }
 
 // They are left in memory, which stays shared with the parent for as long as nothing touches it.
 void forget_parents_threads() {

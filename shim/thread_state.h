@@ -1,6 +1,7 @@
 // All that a thread needs to record a steady call without the lock.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "shim/cache.h"
@@ -10,8 +11,21 @@
 
 namespace cudnntrace::shim {
 
-struct Handle;
-struct Plan;
+// Counts the handles, and the plans that had run, that were destroyed. Their addresses are used
+// again, so what a thread remembers of either must be checked once the count has moved.
+inline constinit std::atomic<uint64_t> destructions{0};
+
+struct Handle {
+  const Device* device;
+  std::atomic<cudaStream_t> stream{nullptr};
+};
+
+struct KnownHandle {
+  cudnnHandle_t raw = nullptr;
+  const Cudnn* cudnn = nullptr;
+  uint64_t destructions = 0;
+  std::shared_ptr<Handle> handle;
+};
 
 struct PlanCall {
   cudnnBackendDescriptor_t plan;
@@ -19,7 +33,8 @@ struct PlanCall {
 };
 
 struct PlanSite {
-  std::shared_ptr<Plan> plan;
+  uint64_t destructions;
+  uint64_t plan_number;
   uint32_t site;
 };
 
@@ -28,15 +43,39 @@ struct LegacyOccasion {
   Occasion occasion;
 };
 
-struct ThreadState {
-  Recorder recorder;
-  Cache<cudnnHandle_t, std::shared_ptr<Handle>> handles;
-  Cache<PlanCall, PlanSite> plan_sites;
-  Cache<LegacyOccasion, uint32_t> legacy_sites;
+// A convolution, by the addresses of its descriptors.
+struct LegacyArguments {
+  const void *x, *w, *convolution, *y;
+  Op op;
+  int algorithm;
+  uint64_t alignments;
+  uint64_t workspace_bytes;
+  Occasion occasion;
 };
 
+// Holds for as long as the descriptors and the scalars do not change.
+struct LegacyShortcut {
+  uint32_t changes;
+  Scalars scalars;
+  bool has_doubles;
+  uint32_t site;
+};
+
+struct ThreadState {
+  Recorder recorder;
+  KnownHandle last_handle;
+  Cache<PlanCall, PlanSite> plan_sites;
+  Cache<cudnnHandle_t, KnownHandle> handles;
+  Cache<LegacyOccasion, uint32_t> legacy_sites;
+  Cache<LegacyArguments, LegacyShortcut> legacy_shortcuts;
+};
+
+inline constinit thread_local ThreadState* own_state = nullptr;
+
 // A thread that ends hands its state on to the next, so short-lived threads add nothing.
-ThreadState& this_thread();
+ThreadState& take_thread_state();
+
+inline ThreadState& this_thread() { return own_state ? *own_state : take_thread_state(); }
 
 // In the child of a fork.
 void forget_parents_threads();

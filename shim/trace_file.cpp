@@ -80,12 +80,12 @@ int64_t whole_pages(int64_t bytes) { return bytes / kPageBytes * kPageBytes; }
 
 }  // namespace
 
-bool Chunk::has_room_for(size_t bytes) const {
+[[gnu::hot]] bool Chunk::has_room_for(size_t bytes) const {
   return end - next >= static_cast<int64_t>(bytes + kPaddingStartBytes);
 }
 
 // A record has at least 3 bytes, so the one store never reaches past the new padding's start.
-void Chunk::append(std::string_view bytes) {
+[[gnu::hot]] void Chunk::append(std::string_view bytes) {
   constexpr size_t kStoreBytes = 8;
   char* const at = mapping + (next - mapping_offset);
   next += static_cast<int64_t>(bytes.size());

@@ -194,6 +194,29 @@ def legacy_one_algorithm(*limits):
     return answers
 
 
+def changing_descriptors():
+    """Eleven calls with the same descriptors, and one change before each but the first two."""
+    x, w, conv, y = legacy_operands()
+    scalar, data = c.c_float(1), c.c_void_p(DATA)
+    changes = [
+        lambda: None,
+        lambda: None,
+        lambda: cudnn.cudnnSetTensor4dDescriptor(x, 1, 0, 2, 8, 16, 16),
+        lambda: cudnn.cudnnSetTensor4dDescriptorEx(y, 0, 2, 8, 14, 14, 2048, 256, 16, 1),
+        lambda: cudnn.cudnnSetTensorNdDescriptorEx(y, 1, 0, 4, ints([2, 8, 14, 14])),
+        lambda: cudnn.cudnnSetFilter4dDescriptor(w, 0, 1, 8, 8, 3, 3),
+        lambda: cudnn.cudnnSetConvolution2dDescriptor(conv, 0, 0, 1, 1, 1, 1, 0, 0),
+        lambda: cudnn.cudnnSetConvolutionMathType(conv, 3),
+        lambda: setattr(scalar, "value", 2),
+        lambda: setattr(data, "value", DATA + 4),
+        lambda: cudnn.cudnnSetConvolutionGroupCount(conv, 2),
+    ]
+    for change in changes:
+        assert not change()
+        inputs = c.byref(scalar), x, data, w, data, conv, 0, None, c.c_size_t(0)
+        cudnn.cudnnConvolutionForward(handle, *inputs, c.byref(scalar), y, data)
+
+
 def bad_arguments():
     """cuDNN's answer, and its message, to each argument in turn being null or of no use."""
     x, w, conv, y = legacy_operands()

@@ -185,6 +185,19 @@ def test_legacy_descriptors_are_recorded_in_full(tracer, repo):
     assert find["kind"] == "FIND" and find["count"] > 0
 
 
+def test_each_change_to_a_legacy_descriptor_is_noticed(tracer):
+    tracer.scenario("changing_descriptors", script={"check_buffers": False})
+    assert (count_calls(tracer.trace()), len(records(tracer.trace(), "problem"))) == (11, 10)
+
+
+def test_every_setter_of_those_descriptors_in_cudnn_is_hooked(build):
+    def setters(library):
+        symbols = subprocess.run(["nm", "-D", library], capture_output=True, text=True).stdout
+        return set(re.findall(r"T (cudnnSet(?:Tensor.d|Filter|Convolution)\w*)", symbols))
+
+    assert setters(build.shim) == setters(build.nullgpu / "libcudnn.so.9") != set()
+
+
 def check_graph_calls(tracer, repo, **env):
     script = repo / "tests/e2e/unusual_calls.py"
     unchecked = {"check_buffers": False}

@@ -1,6 +1,6 @@
 // What a call to real cuDNN costs. tests/shim/benchmark runs this with and without cuDNN's log.
 //
-//   shim_benchmark DEVICE_JSON graph|legacy THREADS ROUNDS CALLS
+//   shim_benchmark DEVICE_JSON graph|legacy|legacy+setters THREADS ROUNDS CALLS
 //
 // The handle is null, so cuDNN logs each call and then refuses it, and no GPU is needed. Rounds
 // alternate between the linked functions, which a preload hooks, and cuDNN's own. It prints the
@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
+#include <deque>
 #include <memory>
 #include <string>
 #include <thread>
@@ -76,15 +77,19 @@ int run_graph_calls(const std::string& json, int threads, int rounds, int calls)
   return 0;
 }
 
-int run_legacy_calls(int threads, int rounds, int calls) {
-  std::vector<std::unique_ptr<LegacyConvolution>> problems;
-  for (int batch = 1; batch <= kProblems; ++batch) {
-    problems.push_back(std::make_unique<LegacyConvolution>(batch));
-  }
-  const auto own = UNHOOKED(cudnnConvolutionForward);
+int run_legacy_calls(bool sets_anew, int threads, int rounds, int calls) {
+  const LegacyFunctions own{
+      UNHOOKED(cudnnSetTensorNdDescriptor), UNHOOKED(cudnnSetFilterNdDescriptor),
+      UNHOOKED(cudnnSetConvolutionNdDescriptor), UNHOOKED(cudnnConvolutionForward)};
+  const auto call = [sets_anew](int problem, const LegacyFunctions& cudnn) {
+    thread_local std::deque<LegacyConvolution> problems;
+    while (problems.size() < kProblems) problems.emplace_back(problems.size() + 1);
+    if (sets_anew) problems[0].describe(problem + 1, cudnn);
+    problems[sets_anew ? 0 : problem].run(nullptr, cudnn);
+  };
   compare(
-      threads, rounds, calls, [&](int problem) { problems[problem]->run(nullptr, own); },
-      [&](int problem) { problems[problem]->run(nullptr); });
+      threads, rounds, calls, [&](int problem) { call(problem, own); },
+      [&](int problem) { call(problem, {}); });
   return 0;
 }
 
@@ -97,5 +102,6 @@ int main(int count, char** words) {
             calls = std::stoi(words[5]);
   return std::string(words[2]) == "graph"
              ? shim_test::run_graph_calls(words[1], threads, rounds, calls)
-             : shim_test::run_legacy_calls(threads, rounds, calls);
+             : shim_test::run_legacy_calls(std::string(words[2]) != "legacy", threads, rounds,
+                                           calls);
 }

@@ -8,35 +8,49 @@
 
 namespace shim_test {
 
+struct LegacyFunctions {
+  decltype(&cudnnSetTensorNdDescriptor) set_tensor = cudnnSetTensorNdDescriptor;
+  decltype(&cudnnSetFilterNdDescriptor) set_filter = cudnnSetFilterNdDescriptor;
+  decltype(&cudnnSetConvolutionNdDescriptor) set_convolution = cudnnSetConvolutionNdDescriptor;
+  decltype(&cudnnConvolutionForward) forward = cudnnConvolutionForward;
+};
+
 // Problems differ in their batch size: fwd x=BATCHx8x16x16 w=8x8x1x1.
 class LegacyConvolution {
  public:
   explicit LegacyConvolution(int batch) {
-    const int dims[] = {batch, 8, 16, 16}, strides[] = {2048, 256, 16, 1};
-    const int filter[] = {8, 8, 1, 1}, zeros[] = {0, 0}, ones[] = {1, 1};
-    cudnnCreateTensorDescriptor(&tensor);
-    cudnnSetTensorNdDescriptor(tensor, CUDNN_DATA_FLOAT, 4, dims, strides);
+    cudnnCreateTensorDescriptor(&x);
+    cudnnCreateTensorDescriptor(&y);
     cudnnCreateFilterDescriptor(&w);
-    cudnnSetFilterNdDescriptor(w, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 4, filter);
     cudnnCreateConvolutionDescriptor(&convolution);
-    cudnnSetConvolutionNdDescriptor(convolution, 2, zeros, ones, ones, CUDNN_CROSS_CORRELATION,
-                                    CUDNN_DATA_FLOAT);
+    describe(batch);
   }
   LegacyConvolution(const LegacyConvolution&) = delete;
   ~LegacyConvolution() {
-    cudnnDestroyTensorDescriptor(tensor);
+    cudnnDestroyTensorDescriptor(x);
+    cudnnDestroyTensorDescriptor(y);
     cudnnDestroyFilterDescriptor(w);
     cudnnDestroyConvolutionDescriptor(convolution);
   }
 
-  cudnnStatus_t run(cudnnHandle_t handle,
-                    decltype(&cudnnConvolutionForward) forward = cudnnConvolutionForward) const {
-    const float one = 1, zero = 0;
-    return forward(handle, &one, tensor, nullptr, w, nullptr, convolution,
-                   CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, nullptr, 0, &zero, tensor, nullptr);
+  void describe(int batch, const LegacyFunctions& cudnn = {}) const {
+    const int dims[] = {batch, 8, 16, 16}, strides[] = {2048, 256, 16, 1};
+    const int filter[] = {8, 8, 1, 1}, zeros[] = {0, 0}, ones[] = {1, 1};
+    cudnn.set_tensor(x, CUDNN_DATA_FLOAT, 4, dims, strides);
+    cudnn.set_tensor(y, CUDNN_DATA_FLOAT, 4, dims, strides);
+    cudnn.set_filter(w, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 4, filter);
+    cudnn.set_convolution(convolution, 2, zeros, ones, ones, CUDNN_CROSS_CORRELATION,
+                          CUDNN_DATA_FLOAT);
   }
 
-  cudnnTensorDescriptor_t tensor{};
+  cudnnStatus_t run(cudnnHandle_t handle, const LegacyFunctions& cudnn = {}) const {
+    const float one = 1, zero = 0;
+    return cudnn.forward(handle, &one, x, nullptr, w, nullptr, convolution,
+                         CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, nullptr, 0, &zero, y, nullptr);
+  }
+
+ private:
+  cudnnTensorDescriptor_t x{}, y{};
   cudnnFilterDescriptor_t w{};
   cudnnConvolutionDescriptor_t convolution{};
 };
