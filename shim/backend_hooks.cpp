@@ -97,9 +97,9 @@ void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool s
   if (!node) return;
   Lineage& lineage = node->lineage;
   if (node->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && succeeded && !lineage.subject) {
+    // Its settings stay, since from cuDNN 9.21 on attention's mask is a graph inside another.
     lineage.subject = std::make_shared<Subject>(problem_of_node(*node));
     lineage.graph = {raw, node};
-    node->settings = {};
   }
   if (!lineage.subject || !comes_from_a_graph(node->type)) return;
   if (!lineage.device) lineage.device = &current_device(cudnn, false);

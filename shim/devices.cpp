@@ -90,8 +90,9 @@ const Device& kept(const Cudnn& cudnn, int32_t number, const std::string& key_js
   const Devices::key_type key(&cudnn, number, key_json);
   if (const Locked<Devices> devices; devices->contains(key)) return devices->at(key);
   const std::string json = describe();
-  std::string name = name_in(json);
-  if (name.empty()) name = name_from_driver(number);
+  // The driver's name is the one that the analyzer writes into a tuning file.
+  std::string name = name_from_driver(number);
+  if (name.empty()) name = name_in(json);
   const trace::Environment environment{name, json, cudnn.version, cudnn.path};
   const Device device{&cudnn, std::max(number, 0), name, encode(environment)};
   return Locked<Devices>()->try_emplace(key, device).first->second;
