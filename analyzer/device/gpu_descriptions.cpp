@@ -142,8 +142,9 @@ std::optional<GpuDescription> parse_gpu_description(std::string_view text,
   whole["deviceName"] = "";
   whole.update(given);
   if (!name.empty()) whole["deviceName"] = name;
-  if (whole["deviceName"] == "")
+  if (whole["deviceName"].get<std::string>().empty()) {
     whole["deviceName"] = "sm_" + std::to_string(version / 10) + " GPU";
+  }
   return described(whole);
 } catch (const json::exception&) {
   return std::nullopt;
