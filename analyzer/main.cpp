@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <string_view>
 
 #include "analyzer/cli/doctor_command.h"
@@ -27,6 +28,9 @@ void divide_work(const SlurmRequest& slurm, const std::string& folder, SearchOpt
   if (slurm.tasks > 0) {
     run_slurm_array(slurm.tasks, slurm.sbatch_options, slurm.task_arguments, folder);
     options.fresh = false;
+    // The report is of the nodes' results: a GPU here may be unlike theirs, and is not ours to use.
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    options.device.ordinals.clear();
   } else if (!options.shard && options.replay) {
     options.shard = shard_from_slurm();
     if (!options.shard) return;
