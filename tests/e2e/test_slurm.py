@@ -170,16 +170,19 @@ def test_an_array_survives_a_cancelled_task_and_reports_as_one_run(slurm, nullgp
         try:
             job, task = wait_for(lambda: task_that_ran(counts, SPECS[1]), "the hanging task")
             slurm.ask("scancel", f"{job}_{task}")
-            output, messages = first.communicate(timeout=400)
+            output, messages = first.communicate(timeout=300)
         finally:
             first.terminate()
     assert f"1 of 3 Slurm tasks did not finish ({task})" in messages
     [model] = json.loads(output)["models"]
     missing = {problem["spec"] for problem in model["problems"] if problem["best"] is None}
-    assert 1 <= len(missing) <= 2
+    shard = nullgpu.run(build.analyze, folder, *ANALYSIS, "--shard", f"{task}/3", "--no-replay")
+    cancelled = {problem["spec"] for problem in shard.json()["models"][0]["problems"]}
+    assert missing and len(cancelled) == 2
 
     again = nullgpu.run(*command, env=slurm.variables)
-    assert set(again.tallies.choices) & {p["spec"] for p in model["problems"]} == missing
+    redone = set(again.tallies.choices) & {problem["spec"] for problem in model["problems"]}
+    assert missing <= redone <= cancelled
     assert results_of(again.json()) == results_of(whole)
     laptop = nullgpu.run(build.analyze, folder, *ANALYSIS, gpu=False)
     assert results_of(laptop.json()) == results_of(whole)

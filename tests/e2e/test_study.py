@@ -114,7 +114,9 @@ def test_a_study_of_pytorch_gives_selected_against_best(study, nullgpu, build, r
     words = ["--name", "s", "-L", "model=alexnet", "-L", "batch=1,2,100000", "-L", "layout=NHWC"]
     words += ["--metric", r"ms=step time: (\S+)", "--", torch_python]
     words += [repo / "tools/examples/train.py", "--model", "{model}", "--batch", "{batch}"]
-    done = study(*words, "--layout", "{layout}", "--steps", 2, script=script)
+    # The caching allocator's report of a full GPU needs driver calls that the null GPU lacks.
+    uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": 1}
+    done = study(*words, "--layout", "{layout}", "--steps", 2, script=script, env=uncached)
     rows = table(nullgpu.folder / "traces/s/study.csv")
     assert columns(rows, "status") == [("ok",), ("ok",), ("failed",)]
     assert "out of memory" in rows[2]["error"]
