@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-SPECS = [f"fwd x={n}x16x8x8 w=16x16x3x3 pad=1" for n in range(1, 7)]
+# They differ in size, so that none is a variant that the advice on another would try.
+SPECS = [f"fwd x=2x16x{n}x{n} w=16x16x3x3 pad=1" for n in range(7, 13)]
 ANALYSIS = ["--search", "heuristics", "--json", "-"]
 PATH = os.environ["PATH"] + ":/usr/sbin"
 
