@@ -86,9 +86,13 @@ void hand_down(const Node& from, std::span<const cudnnBackendDescriptor_t> fille
 void finish_plan(const Cudnn& cudnn, Node& node, cudnnBackendDescriptor_t raw) {
   static constinit std::atomic<uint64_t> plans{0};
   if (node.plan) return;
-  node.plan.reset(new Plan{
-      ++plans, node.lineage.subject, node.choice ? node.choice : choice_of_plan(cudnn, raw),
-      get_one<int64_t>(cudnn, raw, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64)});
+  auto plan = std::make_unique<Plan>();
+  plan->number = ++plans;
+  plan->subject = node.lineage.subject;
+  plan->choice = node.choice ? node.choice : choice_of_plan(cudnn, raw);
+  plan->workspace_bytes =
+      get_one<int64_t>(cudnn, raw, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64);
+  node.plan = std::move(plan);
 }
 
 void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool succeeded,

@@ -16,7 +16,7 @@ struct Shortlist;
 
 // What a call needs to know of a finalized plan.
 struct Plan {
-  uint64_t number;  // No other plan of this process has it.
+  uint64_t number = 0;  // No other plan of this process has it.
   std::shared_ptr<const Subject> subject;
   std::optional<Choice> choice;
   std::optional<int64_t> workspace_bytes;

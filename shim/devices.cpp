@@ -89,7 +89,7 @@ const Device& kept(const Cudnn& cudnn, int32_t number, const std::string& key_js
   using Devices = std::map<std::tuple<const Cudnn*, int32_t, std::string>, Device>;
   const Devices::key_type key(&cudnn, number, key_json);
   if (const Locked<Devices> devices; devices->contains(key)) return devices->at(key);
-  const std::string json = describe();
+  const std::string& json = describe();
   // The driver's name is the one that the analyzer writes into a tuning file.
   std::string name = name_from_driver(number);
   if (name.empty()) name = name_in(json);

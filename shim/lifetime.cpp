@@ -14,8 +14,8 @@
 namespace cudnntrace::shim {
 namespace {
 
-// The name of a variable that cuDNN reads, and that none of its clients has reason to hold.
-constexpr std::string_view kCudnnFingerprint = "CUDNN_LOGDEST_DBG";
+// From the format of cuDNN's log.
+constexpr std::string_view kCudnnFingerprint = "GPU=%d; Handle=%p; StreamId=%p";
 
 void after_fork_in_child() {
   process_mutex().unlock();

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <climits>
 #include <ctime>
+#include <map>
 #include <memory>
 #include <protozero/pbf_writer.hpp>
 #include <unordered_map>
@@ -39,7 +40,7 @@ struct Trace {
   std::unordered_map<std::string, Definition> definitions;
   size_t definition_bytes = 0;
   uint32_t last_id = 0;
-  std::unordered_map<const trace::Model*, int64_t> waiting_steps;
+  std::map<std::pair<std::string, bool>, int64_t> waiting_steps;  // By model.
 };
 
 constinit std::atomic<bool> has_begun{false};
@@ -189,7 +190,7 @@ uint32_t Recorder::define(trace::Record::Field field, std::string_view message) 
 
 void Recorder::step(const trace::Model& model) {
   if (const Locked<Trace> trace; !trace->file) {
-    ++trace->waiting_steps[&model];
+    ++trace->waiting_steps[{model.name, model.is_explicit}];
     return;
   }
   write({.step = model}, now());
@@ -198,7 +199,8 @@ void Recorder::step(const trace::Model& model) {
 void Recorder::write_waiting_steps() {
   const auto waiting = std::exchange(Locked<Trace>()->waiting_steps, {});
   for (const auto& [model, count] : waiting) {
-    for (int64_t step = 0; step < count; ++step) write({.step = *model}, time_);
+    for (int64_t step = 0; step < count; ++step)
+      write({.step = trace::Model{model.first, model.second}}, time_);
   }
 }
 

@@ -24,7 +24,7 @@ class Recorder {
   uint32_t define(trace::Site site, std::string_view problem, std::string_view environment);
 
   void call(uint32_t site, int64_t time, bool same_pack);
-  // A step alone makes no trace: it waits until there is one. The model must outlive it.
+  // A step alone makes no trace: it waits until there is one.
   void step(const trace::Model& model);
   void write(trace::Record record, int64_t time);
   void write(const trace::Record& record);

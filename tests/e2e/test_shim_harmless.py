@@ -100,8 +100,8 @@ def test_processes_with_one_host_and_pid_do_not_overwrite_each_other(tracer):
     """As in containers. Every name that the process could take is there already."""
     take_names = (
         "mkdir traces; for s in 0 1 2 3 4 5 6 7 8 9; do echo other > traces/"
-        "$(uname -n | tr -c 'A-Za-z0-9\\n' _)-$PPID-$(date -ud @$((START + s)) +%Y%m%d-%H%M%S).trace"
-        "; done"
+        "$(uname -n | tr -c 'A-Za-z0-9\\n' _)-$PPID-$(date -ud @$((START + s)) +%Y%m%d-%H%M%S)"
+        ".trace; done"
     )
     tracer.client(f"shell={take_names}", "calls=3", START=int(time.time()) - 1)
     ours = [path for path in tracer.traces() if path.read_bytes() != b"other\n"]

@@ -40,6 +40,11 @@ def python(tracer, code, *arguments, **options):
     return tracer.run(sys.executable, "-c", code, *arguments, **options)
 
 
+def real_cudnn_folder(build):
+    cache = (build.root / "CMakeCache.txt").read_text()
+    return Path(re.search("REAL_CUDNN_LIBRARY:FILEPATH=(.*)", cache)[1]).parent
+
+
 def versions_and_calls(tracer):
     models = tracer.models().items()
     return {name: (model["traced_cudnn_version"], model["calls"]) for name, model in models}
@@ -112,6 +117,13 @@ def test_cudnn_is_linked_statically(tracer):
     assert kind == "static" and "linked statically into the program" in said
 
 
+def test_the_code_of_real_cudnn_is_recognized_inside_another_library(tracer):
+    library = tracer.folder / "libframework.so"
+    library.symlink_to(real_cudnn_folder(tracer.build) / "libcudnn_graph.so.9")
+    kind, said = notes_of(tracer, sys.executable, "-c", f"import ctypes; ctypes.CDLL('{library}')")
+    assert kind == "static" and f"linked statically into {library}" in said
+
+
 def test_cudnn_was_loaded_and_ran_no_convolution(tracer):
     assert notes_of(tracer, tracer.clients / "shim_client", "calls=0")[0] == "idle"
     analysis = tracer.analyze(check=False)
@@ -119,7 +131,7 @@ def test_cudnn_was_loaded_and_ran_no_convolution(tracer):
 
 
 def test_cudnn_could_not_start(tracer):
-    tracer.client("calls=1", check=False, CUDNN_LOGDEST_DBG="refuse")
+    tracer.client("calls=1", check=False, TINY_CUDNN_HAS_NO_GPU=1)
     assert "cudnnCreate failed with status 9" in tracer.analyze(check=False).stderr
 
 
@@ -260,8 +272,7 @@ def test_legacy_calls_of_other_releases(tracer, repo, release):
 def test_graphs_and_tuning_with_another_cudnn_9(tracer, repo):
     folder = cudnn_release("9.10.2.21")
     # Its heuristics end the process unless they find cuBLASLt 12. The machine's will do.
-    cache = (tracer.build.root / "CMakeCache.txt").read_text()
-    beside = Path(re.search("REAL_CUDNN_LIBRARY:FILEPATH=(.*)", cache)[1]).parent
+    beside = real_cudnn_folder(tracer.build)
     cublas = [*beside.glob("libcublasLt.so.1*"), *beside.glob("../../*/lib/libcublasLt.so.1*")][0]
     (tracer.folder / "libcublasLt.so.12").symlink_to(cublas)
     env = {"NULLGPU_REAL_CUDNN_DIR": folder, "LD_LIBRARY_PATH": f"{folder}:{tracer.folder}"}

@@ -110,8 +110,8 @@ void act(const std::string& action) {
   } else if (name == "chdir") {
     require(chdir(value.c_str()) == 0, "chdir failed");
   } else if (name == "shell") {
-    require(std::system(value.c_str()) == 0,
-            "the command failed");  // NOLINT(bugprone-command-processor)
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    require(std::system(value.c_str()) == 0, "the command failed");
   } else if (name == "reuse_descriptors") {
     for (int file = 3; file < 64; ++file) close(file);
     for (int file = 3; file < 64; ++file) open(value.c_str(), O_RDWR | O_CREAT, 0666);

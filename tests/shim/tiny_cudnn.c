@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* NOLINTBEGIN(misc-unused-parameters): C needs a name for each. */
+
 static const cudnnStatus_t kBadParam = 3, kNotSupported = 9; /* As before cuDNN 9. */
 
 struct cudnnContext {
@@ -27,19 +29,20 @@ struct cudnnConvolutionStruct {
   cudnnMathType_t math;
 };
 
-static const char this_copy = 0;
+/* Real cuDNN holds this text too, and the shim knows a static copy by it. */
+static const char this_copy[] = "Thread=%llu; GPU=%d; Handle=%p; StreamId=%p";
 
 static cudnnStatus_t check(cudnnHandle_t handle) {
-  if (handle && handle->maker != &this_copy) abort();
+  if (handle && handle->maker != this_copy) abort();
   return handle ? 0 : kBadParam;
 }
 
 size_t cudnnGetVersion(void) { return TINY_VERSION; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  if (getenv("CUDNN_LOGDEST_DBG")) return kNotSupported; /* Real cuDNN reads it too. */
+  if (getenv("TINY_CUDNN_HAS_NO_GPU")) return kNotSupported;
   *handle = malloc(sizeof **handle);
-  (*handle)->maker = &this_copy;
+  (*handle)->maker = this_copy;
   return 0;
 }
 
@@ -201,3 +204,4 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, void* plan, void* pack) 
 }
 
 #endif
+/* NOLINTEND(misc-unused-parameters) */
