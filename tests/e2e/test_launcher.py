@@ -186,7 +186,10 @@ def test_time_with_tuning_finds_the_planted_saving(trace, nullgpu, example, tuni
     assert step["avg"] - step["tuned"]["avg"] == pytest.approx(3 * 0.5, abs=0.01)
     assert "1 tuned choice was put first" in done.stderr
     assert not (nullgpu.folder / "traces").exists()
-    assert "1 tuned choice was put first" in trace("run", "--tuning", "best.tuning", "--", *example).stderr
+    assert (
+        "1 tuned choice was put first"
+        in trace("run", "--tuning", "best.tuning", "--", *example).stderr
+    )
 
 
 def test_time_alternates_and_gives_the_interval_of_paired_runs(trace, tuning):
