@@ -1,0 +1,3 @@
+add_executable(knob_listing knob_listing.cpp)
+target_link_libraries(knob_listing PRIVATE analyzer_search)
+set_target_properties(knob_listing PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
