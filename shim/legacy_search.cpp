@@ -2,22 +2,13 @@
 
 #include <algorithm>
 
+#include "proto/precision.h"
 #include "shim/guest.h"
 #include "shim/handles.h"
 #include "shim/settings.h"
 #include "shim/tuning.h"
 
 namespace cudnntrace::shim {
-namespace {
-
-// A tuning file must not give a program less precision than it asked for.
-bool permits(cudnnMathType_t asked, cudnnMathType_t math, cudnnDataType_t type) {
-  if (math == asked) return true;
-  if (type != CUDNN_DATA_FLOAT) return true;
-  return asked != CUDNN_FMA_MATH && math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
-}
-
-}  // namespace
 
 LegacySearch::LegacySearch(const Cudnn& cudnn, cudnnHandle_t handle, const Operands& operands,
                            bool times_algorithms)
@@ -34,7 +25,8 @@ LegacySearch::LegacySearch(const Cudnn& cudnn, cudnnHandle_t handle, const Opera
 void LegacySearch::reorder(std::vector<Answer>& answers, size_t workspace_limit) const {
   const auto algorithm = static_cast<int>(entry_->choice.number);
   const auto wanted = static_cast<cudnnMathType_t>(math_of(*entry_));
-  if (!permits(math(), wanted, call_.x.type)) {
+  if (!keeps_precision(static_cast<MathType>(math()), math_of(*entry_),
+                       static_cast<DataType>(call_.x.type))) {
     return note_refused(*entry_,
                         "the program asks for math=" + to_string(static_cast<MathType>(math())) +
                             ", which is more precise");

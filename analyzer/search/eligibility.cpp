@@ -1,5 +1,7 @@
 #include "analyzer/search/eligibility.h"
 
+#include "proto/precision.h"
+
 namespace cudnntrace {
 namespace {
 
@@ -53,20 +55,23 @@ std::string broken_limit(const Plan& plan, const Constraints& constraints) {
 
 Eligibility::Eligibility(const Problem& problem, const Entry* selected,
                          const Constraints& constraints)
-    : is_f32_(problem.x.type == DataType::kFloat),
+    : type_(problem.x.type),
+      math_(problem.math),
       selected_(selected && selected->plan ? selected->plan->notes : Notes{}),
       constraints_(constraints) {}
 
 std::string Eligibility::bar(const Entry& entry) const {
   if (!entry.plan) return "";
   std::string limit = broken_limit(*entry.plan, constraints_);
-  if (!limit.empty() || constraints_.relax) return limit;
+  if (!limit.empty()) return limit;
+  if (!keeps_precision(math_, entry.choice.math.value_or(math_), type_)) return "math type";
+  if (constraints_.relax) return "";
   const auto adds = [&](bool Notes::* note) {
     return entry.plan->notes.*note && !(selected_.*note);
   };
   if (adds(&Notes::nondeterministic)) return "nondeterministic";
   if (adds(&Notes::down_converts_inputs)) return "down-conversion";
-  if (is_f32_ && adds(&Notes::tensor_core)) return "tf32";
+  if (type_ == DataType::kFloat && adds(&Notes::tensor_core)) return "tf32";
   if (adds(&Notes::reduced_precision_reduction)) return "reduced-precision reduction";
   if (adds(&Notes::fft)) return "fft";
   if (adds(&Notes::winograd)) return "winograd";

@@ -31,7 +31,8 @@ class Eligibility {
   Eligibility deterministic() const;
 
  private:
-  bool is_f32_;
+  DataType type_;
+  MathType math_;
   Notes selected_;
   Constraints constraints_;
 };
