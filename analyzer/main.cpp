@@ -17,7 +17,7 @@ constexpr int kBadUsageOrInput = 2;
 // Results are saved as they come, so there is nothing to tidy.
 void say_interrupted(int signal) {
   constexpr std::string_view kMessage =
-      "\ncudnn-analyze: interrupted; the same command resumes where this one stopped\n";
+      "\ncudnn-analyze: interrupted; the same command resumes (leave out any --fresh)\n";
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
   std::signal(signal, SIG_DFL);
   std::raise(signal);

@@ -80,7 +80,8 @@ void search_candidates(Workbench& bench, Task& task, const Deadline& deadline) {
     if (!survey(bench, goal)) return;
     const bool sampled = !bench.measures() || sample_candidates(bench, goal, deadline);
     task.sampled_all &= sampled;
-    if (goal.depth < Depth::kDeep) {
+    // A legacy algorithm has no knobs, so it takes no share of the budget for them.
+    if (goal.depth < Depth::kDeep || bench.problem().api == Api::kLegacy) {
       conclude(bench, goal, sampled ? goal.depth : Depth::kSelected, !sampled);
     } else {
       task.goes_deep = !bench.measures() || has_times(bench.ledger());

@@ -74,9 +74,11 @@ std::vector<const Entry*> Ledger::heuristic_order() const {
 }
 
 const Conclusion* Ledger::answer_to(const Goal& goal) const {
-  const auto latest = std::find_if(conclusions_.rbegin(), conclusions_.rend(),
-                                   [&](const Conclusion& each) { return each.answers(goal); });
-  return latest == conclusions_.rend() ? nullptr : &*latest;
+  const Conclusion* answer = nullptr;
+  for (const Conclusion& each : conclusions_) {
+    if (each.answers(goal) && (!answer || each.goal.depth >= answer->goal.depth)) answer = &each;
+  }
+  return answer;
 }
 
 }  // namespace cudnntrace

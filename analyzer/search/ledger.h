@@ -148,7 +148,7 @@ class Ledger {
   // Every candidate down to this depth has its plan.
   Depth surveyed() const { return surveyed_; }
   const std::vector<Conclusion>& conclusions() const { return conclusions_; }
-  // The latest one that answers the goal, or null.
+  // Of those that answer the goal the deepest, and then the latest; null if none does.
   const Conclusion* answer_to(const Goal& goal) const;
   double seconds() const { return seconds_; }
   bool throttled() const { return throttled_; }

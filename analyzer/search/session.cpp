@@ -21,6 +21,18 @@ const Ledger* ledger_in(const Book* book, const std::string& spec) {
   return ledger == book->ledgers.end() ? nullptr : &ledger->second;
 }
 
+// Legacy algorithms are the same in every version of cuDNN, and engines are not.
+bool ran_an_engine(const ProblemUse* use) {
+  return use->problem.api == Api::kGraph && !use->choices.empty();
+}
+
+// As it is where the user has asked to replay a trace with another cuDNN.
+bool was_searched_with_no_traced_choice(const Ledger& ledger) {
+  return std::ranges::any_of(ledger.conclusions(), [](const Conclusion& each) {
+    return each.goal.baseline == Baseline{};
+  });
+}
+
 std::string describe(const DeviceInfo& device) {
   return device.name + " with cuDNN " + format_cudnn_version(device.cudnn_version);
 }
@@ -46,7 +58,7 @@ Session::Session(const Environment& traced, const std::vector<const ProblemUse*>
     warn(fmt::format("the program ran on {}, and the times are those of {}", traced.device_name,
                      used.name));
   }
-  if (!knows_traced_engines()) {
+  if (!knows_traced_engines() && std::ranges::any_of(uses, ran_an_engine)) {
     warn(fmt::format(
         "the program used cuDNN {}, and this replay uses {}; engines are numbered anew in each, so "
         "for the graph API the heuristic's first choice stands for the selected one",
@@ -54,14 +66,11 @@ Session::Session(const Environment& traced, const std::vector<const ProblemUse*>
   }
 }
 
-// Legacy algorithms are the same in every version.
 void Session::reject_other_cudnn(const std::vector<const ProblemUse*>& uses) {
   if (devices_.empty() || traced_.cudnn_version == 0 || !options_.device.cudnn.empty()) return;
   const DeviceInfo& found = devices_.front()->info();
-  const bool ran_engines = std::ranges::any_of(uses, [](const ProblemUse* use) {
-    return use->problem.api == Api::kGraph && !use->choices.empty();
-  });
-  if (found.cudnn_version == traced_.cudnn_version || !ran_engines) return;
+  if (found.cudnn_version == traced_.cudnn_version || std::ranges::none_of(uses, ran_an_engine))
+    return;
   shortfall_ = fmt::format(
       "the program used cuDNN {}, and only {} was found; name the program's library with --cudnn, "
       "or replay with another: --cudnn {}",
@@ -83,8 +92,14 @@ Book* Session::best_saved(Shelf& shelf, const std::vector<const ProblemUse*>& us
         device.cudnn_version != devices_.front()->info().cudnn_version) {
       continue;
     }
-    const int64_t known = std::ranges::count_if(
-        uses, [&](const ProblemUse* use) { return book->ledgers.contains(use->spec); });
+    // What was saved for another cuDNN's traces does not stand in for this one's unasked.
+    const bool is_foreign = traced_.cudnn_version != 0 && options_.device.cudnn.empty() &&
+                            device.cudnn_version != traced_.cudnn_version;
+    const int64_t known = std::ranges::count_if(uses, [&](const ProblemUse* use) {
+      const Ledger* const ledger = ledger_in(book.get(), use->spec);
+      return ledger &&
+             (!is_foreign || !ran_an_engine(use) || was_searched_with_no_traced_choice(*ledger));
+    });
     if (known == 0 || (measured && book->conditions.cache != options_.cache)) continue;
     const std::tuple merit(device.cudnn_version == traced_.cudnn_version,
                            device.name == traced_.device_name, known);
@@ -148,11 +163,17 @@ bool Session::knows_traced_engines() const {
 
 void Session::check_pin(const TuningEntry& pin) {
   const std::string flag = "--pin '" + to_short_spec(pin.problem) + " -> " + to_string(pin.choice);
+  const std::string spec = to_spec(pin.problem);
+  const Ledger* const saved = ledger_in(saved_, spec);
   std::optional<Plan> plan;
   if (!devices_.empty()) {
     plan = devices_.front()->plan(pin.problem, {pin.choice}).front();
-  } else if (const Ledger* ledger = ledger_in(saved_, to_spec(pin.problem))) {
-    if (const Entry* entry = ledger->find(pin.choice)) plan = entry->plan;
+    // The report will come from the saved results, which may never have seen the pin.
+    if (saved && !saved->find(pin.choice)) {
+      saved_->ledgers[spec].apply({.entries = {{.choice = pin.choice, .plan = plan}}});
+    }
+  } else if (const Entry* entry = saved ? saved->find(pin.choice) : nullptr) {
+    plan = entry->plan;
   }
   if (!plan) {
     throw UserError(flag + "': cuDNN has to accept it, and cannot be asked here" +
@@ -218,8 +239,10 @@ void Session::warn_of_conditions(const Book& book, const Ledger& ledger, const G
         "another process was using the GPU during some measurements; run again with --fresh when "
         "it is free");
   }
+  Goal unpinned = goal;
+  unpinned.pin.reset();
   if (&book == saved_ && goal.depth > Depth::kSelected && !ledger.conclusions().empty() &&
-      !ledger.answer_to(goal)) {
+      !ledger.answer_to(unpinned)) {
     warn(
         "the saved results are of a search with other options, so a better choice may be missing; "
         "run this command on " +

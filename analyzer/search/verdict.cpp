@@ -19,13 +19,13 @@ struct Challenger {
   std::optional<Saving> saving;  // If the selected choice ran.
 };
 
-// The answer to the goal, or else the latest final that the selected choice ran in.
+// The answer to the goal, or else the deepest final that the selected choice ran in.
 const Conclusion* conclusion_for(const Ledger& ledger, const Goal& goal, const Entry* selected) {
   const Conclusion* conclusion = ledger.answer_to(goal);
   if (conclusion || !selected) return conclusion;
   for (const Conclusion& each : ledger.conclusions()) {
     if (!each.lane_of(selected->choice)) continue;
-    if (!conclusion || each.lanes.size() > 1) conclusion = &each;
+    if (!conclusion || each.goal.depth >= conclusion->goal.depth) conclusion = &each;
   }
   return conclusion;
 }
@@ -79,8 +79,10 @@ class Judge {
     if (&entry == selected_ || entry.choice == goal_.pin || entry.choice == goal_.baseline.traced) {
       return true;
     }
-    const bool takes_all = !goal_.depth_given && goal_.depth > Depth::kSelected;
-    return entry.plan && is_within(entry, takes_all ? Depth::kDeep : goal_.depth);
+    // Choices that another search found took no part in this one's final.
+    const bool takes_saved = conclusion_ && !goal_.depth_given && goal_.depth > Depth::kSelected;
+    const Depth saved = takes_saved ? conclusion_->goal.depth : goal_.depth;
+    return entry.plan && is_within(entry, std::max(goal_.depth, saved));
   }
 
   const Lane* lane_of(const Choice& choice) const {
@@ -190,7 +192,11 @@ bool has_verdict(const Ledger& ledger, const Problem& problem, const Goal& goal,
   const Entry* const selected = selected_entry(ledger, problem, goal.baseline);
   if (!selected) return !goal.baseline.traced;
   if (!selected->plan) return false;
-  return !measured || !selected->times_us.empty() || !selected->outcome().ok();
+  if (!measured || !selected->outcome().ok()) return true;
+  if (goal.depth == Depth::kSelected) return !selected->times_us.empty();
+  // A choice that was timed alone has not been shown to be the best.
+  const Conclusion* const conclusion = conclusion_for(ledger, goal, selected);
+  return conclusion && conclusion->goal.depth > Depth::kSelected;
 }
 
 ProblemResult verdict_on(const ProblemUse& use, const Ledger& ledger, const Goal& goal,

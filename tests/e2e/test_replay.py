@@ -165,6 +165,26 @@ def test_a_fused_graph_is_replayed_and_checked_against_the_selected_choice(nullg
     assert done.tallies.misuse == []
 
 
+@pytest.mark.slow
+def test_a_fused_graph_is_searched_deeply(nullgpu, tracer):
+    # The engine is fast only with its knobs set, and no heuristic offers that.
+    rules = [{"choice": "eng51{}", "us": 10}, {"choice": "eng51", "us": 5}, {"us": 10}]
+    arguments = *traced(tracer, "graph"), "--search", "deep", "--relax"
+    done = analyze(nullgpu, *arguments, script={"rules": rules})
+    problem = problem_of(done)
+    assert (problem["best"]["origin"], problem["best"]["verified"]) == ("deep", True)
+    assert problem["saving"]["us"] == pytest.approx(5, abs=0.01)
+    assert problem["coverage"]["valid"] > 1000
+    assert done.tallies.misuse == []
+
+
+def test_no_legacy_winner_has_a_math_type_that_the_shim_refuses(nullgpu):
+    rules = [{"choice": "GEMM{math=allow_conversion}", "us": 1}, {"us": 10}]
+    problem = problem_of(analyze(nullgpu, "--conv", LEGACY, "--relax", script={"rules": rules}))
+    assert by_id(problem)["GEMM{math=allow_conversion}"]["barred"] == "math type"
+    assert problem["best"] == problem["selected"]
+
+
 def test_a_bias_gradient_is_timed_and_checked(nullgpu, tracer):
     arguments = traced(tracer, "legacy")
     selected = problem_of(analyze(nullgpu, *arguments, script=TEN_US))["selected"]

@@ -52,6 +52,44 @@ def test_a_deep_result_serves_later_runs_that_name_no_depth(nullgpu, tmp_path):
     assert problem_of(analyze(nullgpu, folder))["best"] == deep["best"]
     shallow = problem_of(analyze(nullgpu, folder, "--search", "heuristics"))
     assert {each["origin"] for each in shallow["candidates"]} <= {"heuristic", "fallback"}
+    analyze(nullgpu, folder, "--search", "engines")
+    assert problem_of(analyze(nullgpu, folder))["best"] == deep["best"]
+    # Other limits are another question, and the deep choices take no part in its final.
+    limited = problem_of(analyze(nullgpu, folder, "--deterministic"))
+    assert "deep" not in {each["origin"] for each in limited["candidates"]}
+
+
+def test_a_choice_that_was_timed_alone_is_not_called_the_best(nullgpu, tmp_path):
+    folder = write_list(tmp_path / "study", [SMALL])
+    nullgpu.run(nullgpu.build.analyze, "diff", folder, folder)
+    done = analyze(nullgpu, folder, gpu=False)
+    assert problem_of(done)["best"] is None
+    assert "1 of 1 problem" in done.json()["models"][0]["shortfall"]
+
+
+def test_a_pin_that_saved_results_never_saw_holds_with_no_gpu(nullgpu, tracer):
+    tracer.scenario("named_engine", script={"check_buffers": False})
+    saved = problem_of(analyze(nullgpu, "traces", "--search", "heuristics"))
+    everything = analyze(nullgpu, "--conv", saved["spec"], "--gpu", "h100", gpu=False)
+    pin = next(
+        each["id"]
+        for each in problem_of(everything)["candidates"]
+        if each["origin"] == "engines" and each["status"] == "ok"
+    )
+    done = analyze(nullgpu, "traces", "--pin", f"{saved['spec']} -> {pin}", gpu=False)
+    assert (done.json()["level"], problem_of(done)["pinned"]["id"]) == ("measured", pin)
+
+
+def test_results_for_one_cudnn_do_not_stand_in_for_the_traces_of_another(nullgpu, tracer):
+    tracer.scenario("named_engine", script={"check_buffers": False})
+    (trace,) = tracer.traces()
+    tracer.scenario("named_engine", script={"check_buffers": False})
+    version, other = b"\xfc\xcd\x05", b"\xfb\xcd\x05"  # 91900 and 91899, as protobuf writes them
+    trace.write_bytes(trace.read_bytes().replace(version, other))
+    analyze(nullgpu, "traces")
+    models = analyze(nullgpu, "traces").json()["models"]
+    levels = {model["traced_cudnn_version"]: model["level"] for model in models}
+    assert levels == {91900: "measured", 91899: "traced"}
 
 
 @pytest.mark.parametrize("change", [{"flags": ["--cache", "warm"]}, {"device": "Another GPU"}])
@@ -69,7 +107,7 @@ def test_shards_split_exactly_and_merge_into_the_unsharded_report(nullgpu, study
     whole = analyze(nullgpu, shutil.copytree(study, tmp_path / "whole"))
     parts = [winners(analyze(nullgpu, study, "--shard", f"{i}/3")) for i in range(2)]
     partial = analyze(nullgpu, study, gpu=False).json()["models"][0]
-    assert "1 of 4 problems" in partial["shortfall"]
+    assert "2 of 4 problems" in partial["shortfall"]
     parts.append(winners(analyze(nullgpu, study, "--shard", "2/3")))
     assert sorted(spec for part in parts for spec in part) == sorted(winners(whole))
     assert winners(analyze(nullgpu, study, gpu=False)) == winners(whole)
