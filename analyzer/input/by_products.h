@@ -1,4 +1,5 @@
-// What this product writes beside its traces. Such files mention specs and list none.
+// What this product, or a person who shares a folder, puts beside the traces. Such files may
+// mention specs, and list none.
 #pragma once
 
 #include <string>

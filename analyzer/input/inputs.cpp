@@ -23,6 +23,7 @@ namespace cudnntrace {
 namespace {
 
 constexpr size_t kFaultsShown = 10;
+constexpr size_t kBytesBeforeALog = 256 << 10;  // Of other output, where copies are sought.
 
 class Broadcast : public Sink {
  public:
@@ -49,18 +50,37 @@ class Broadcast : public Sink {
   const std::vector<Sink*>& sinks_;
 };
 
-// The start of a trace has the process and the time, so two runs never share it. Keeps the largest
-// of each run's copies: another may have been made while the run went on.
+// The start of a trace, and the first entry of a cuDNN log, have the process and the time, so two
+// runs never share them. Other text has nothing to tell a copy from a like run.
+std::optional<uint64_t> identity_of_run(const std::string& path) {
+  FileSource bytes(path);
+  if (const std::optional<StreamStart> start = read_stream_start(bytes.head())) {
+    if (start->kind != StreamKind::kTrace) return std::nullopt;
+    return stable_hash(bytes.head());
+  }
+  std::string text(kBytesBeforeALog, '\0');
+  size_t size = 0;
+  while (size < text.size()) {
+    const size_t count = bytes.read(text.data() + size, text.size() - size);
+    if (count == 0) break;
+    size += count;
+  }
+  text.resize(size);
+  const size_t end = text.find("; Thread=", text.find("i! Process="));
+  if (end == std::string::npos) return std::nullopt;
+  return stable_hash(text.substr(0, end));
+}
+
+// Keeps the largest of each run's copies: another may have been made while the run went on.
 void drop_copies(std::vector<InputFile>& files) {
   std::map<uint64_t, const InputFile*> kept;
   std::set<std::string> copies;
   for (const InputFile& file : files) {
     if (!file.regular || files.size() == 1) continue;
     try {
-      const FileSource bytes(file.path);
-      const std::optional<StreamStart> start = read_stream_start(bytes.head());
-      if (!start || start->kind != StreamKind::kTrace) continue;
-      const auto [entry, is_new] = kept.emplace(stable_hash(bytes.head()), &file);
+      const std::optional<uint64_t> identity = identity_of_run(file.path);
+      if (!identity) continue;
+      const auto [entry, is_new] = kept.emplace(*identity, &file);
       if (is_new) continue;
       const InputFile* copy = &file;
       if (copy->size > entry->second->size) std::swap(copy, entry->second);

@@ -9,21 +9,22 @@
 namespace cudnntrace {
 namespace {
 
-using Json = nlohmann::json;
-using Tensors = std::map<std::string, Json>;
+using PlanJson = nlohmann::json;
+using Tensors = std::map<std::string, PlanJson>;
 
 constexpr int kMaxDepth = 32;
 
-Json parse_shallow(const std::string& text) {
+PlanJson parse_shallow(const std::string& text) {
   // cuDNN counts the closing zero in the text's length.
-  return Json::parse(text.c_str(),
-                     [](int depth, Json::parse_event_t, Json&) { return depth < kMaxDepth; });
+  return PlanJson::parse(text.c_str(), [](int depth, PlanJson::parse_event_t, PlanJson&) {
+    return depth < kMaxDepth;
+  });
 }
 
 // Throws for a name that it does not know.
-DataType type_of(const Json& name) { return data_type_named(name.get<std::string>()).value(); }
+DataType type_of(const PlanJson& name) { return data_type_named(name.get<std::string>()).value(); }
 
-Tensor json_tensor(const Json& json) {
+Tensor json_tensor(const PlanJson& json) {
   Tensor tensor{.dims = json.at("dim"),
                 .strides = json.at("stride"),
                 .type = type_of(json.at("dataType")),
@@ -34,19 +35,19 @@ Tensor json_tensor(const Json& json) {
   return tensor;
 }
 
-Tensors tensors_of(const Json& plan) {
+Tensors tensors_of(const PlanJson& plan) {
   Tensors tensors;
-  for (const Json& tensor : plan.at("operationGraph").at("tensors")) {
+  for (const PlanJson& tensor : plan.at("operationGraph").at("tensors")) {
     tensors[tensor.at("name")] = tensor;
   }
   return tensors;
 }
 
-std::string name_of(const Json& node) {
+std::string name_of(const PlanJson& node) {
   return operation_named(node.value("pointwiseMode", node.at("operation").get<std::string>()));
 }
 
-Problem json_convolution(const Json& node, Op op, const Tensors& tensors) {
+Problem json_convolution(const PlanJson& node, Op op, const Tensors& tensors) {
   const auto tensor = [&](const std::string& key) {
     return json_tensor(tensors.at(node.at(node.contains(key) ? key : "d" + key)));
   };
@@ -64,10 +65,10 @@ Problem json_convolution(const Json& node, Op op, const Tensors& tensors) {
 }
 
 // Tensors are numbered in the order of their use, so the program's choice of ids does not matter.
-uint64_t graph_id(Json nodes, const Tensors& tensors) {
+uint64_t graph_id(PlanJson nodes, const Tensors& tensors) {
   std::map<std::string, size_t> numbers;
-  for (Json& node : nodes) {
-    for (Json& value : node) {
+  for (PlanJson& node : nodes) {
+    for (PlanJson& value : node) {
       const auto named = value.is_string() ? tensors.find(value) : tensors.end();
       if (named == tensors.end()) continue;
       value = named->second;
@@ -78,11 +79,11 @@ uint64_t graph_id(Json nodes, const Tensors& tensors) {
 }
 
 Problem described_problem(const std::string& text) {
-  const Json plan = parse_shallow(text);
-  const Json& nodes = plan.at("operationGraph").at("nodes");
+  const PlanJson plan = parse_shallow(text);
+  const PlanJson& nodes = plan.at("operationGraph").at("nodes");
   const Tensors tensors = tensors_of(plan);
   std::optional<Tensor> first_input;
-  for (const Json& tensor : plan.at("operationGraph").at("tensors")) {
+  for (const PlanJson& tensor : plan.at("operationGraph").at("tensors")) {
     if (first_input || tensor.value("isVirtual", false) || tensor.value("isByValue", false)) {
       continue;
     }
@@ -90,7 +91,7 @@ Problem described_problem(const std::string& text) {
   }
   std::optional<Problem> convolution;
   Graph graph{.id = graph_id(nodes, tensors), .plan_json = text};
-  for (const Json& node : nodes) {
+  for (const PlanJson& node : nodes) {
     const Op op = direction_named(node.at("operation").get<std::string>());
     if (op != Op::kGraph && !convolution) convolution = json_convolution(node, op, tensors);
     graph.operations.push_back(name_of(node));
@@ -120,14 +121,14 @@ Problem problem_of_plan_json(const std::string& json) {
 }
 
 std::optional<std::vector<PlanOperation>> operations_of_plan_json(const std::string& json) try {
-  const Json plan = parse_shallow(json);
+  const PlanJson plan = parse_shallow(json);
   const Tensors tensors = tensors_of(plan);
   std::vector<PlanOperation> operations;
-  for (const Json& node : plan.at("operationGraph").at("nodes")) {
+  for (const PlanJson& node : plan.at("operationGraph").at("nodes")) {
     PlanOperation& operation = operations.emplace_back(PlanOperation{name_of(node)});
     for (auto member = node.begin(); member != node.end(); ++member) {
       // Iterating over a single value gives that value.
-      for (const Json& value : *member) {
+      for (const PlanJson& value : *member) {
         const auto named = value.is_string() ? tensors.find(value) : tensors.end();
         if (named == tensors.end() || named->second.value("isVirtual", false)) continue;
         const auto& [name, tensor] = *named;

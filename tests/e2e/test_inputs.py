@@ -260,11 +260,22 @@ def test_a_folder_mixes_formats_and_passes_over_reports(analyze, build, tmp_path
         "study/screen.txt": screen,
         "study/tuned": f"cudnntrace-tuning: 1\n{SPEC} -> eng1\n",
         "study/run.yaml": "command: [python]\n",
+        "study/README.md": f"Try --conv '{SPEC}'\n",
+        "study/LICENSE.txt": "All rights reserved.\n",
     }
     after = analyze("study", files=others)
     assert (after.uses, after.stderr) == (before.uses, "")
     assert analyze("study/json-report").refuses("it is a report")
     assert analyze("study/tuned").uses == [(SPEC, 0, [])]
+
+
+def test_a_copy_of_a_log_is_counted_once_and_another_process_is_not_a_copy(analyze):
+    log = "output\n" * 1000 + LEGACY_LOG
+    other = log.replace("Process=", "Process=9")
+    files = {"s/0/a.log": log, "s/1/a.log.gz": gzip.compress(log.encode()), "s/2/a.log": other}
+    found = analyze("s", files=files)
+    assert found.calls == {"a": 12}
+    assert "s/1/a.log.gz: a copy of another input" in found.stderr
 
 
 def test_a_folder_of_results_alone_is_an_error(analyze):
