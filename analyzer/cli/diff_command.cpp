@@ -14,6 +14,7 @@
 #include "analyzer/report/diff.h"
 #include "analyzer/support/console.h"
 #include "analyzer/support/error.h"
+#include "analyzer/support/units.h"
 
 namespace cudnntrace {
 namespace {
@@ -104,6 +105,12 @@ int judge(const Diff& diff, double threshold) {
           "--fail-over needs times, but {} is {} before and {} after; measure each side on its "
           "GPU, and compare the folders or their --json reports",
           model.after->name, model.before->level, model.after->level));
+    }
+    if (model.change_percent() && model.half_timed > 0) {
+      throw UserError(
+          fmt::format("--fail-over needs times, but {} has {} timed on one side only; measure the "
+                      "rest, or leave them out with --filter",
+                      model.after->name, counted(model.half_timed, "problem")));
     }
   }
   return 0;

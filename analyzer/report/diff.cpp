@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <tuple>
 
@@ -22,18 +23,19 @@ using Match = std::pair<const Item*, const Item*>;
 
 // Pairs by each key in turn; items with equal keys pair in their order.
 template <class Item>
-std::vector<Match<Item>> pair_up(const std::vector<Item>& before, const std::vector<Item>& after,
-                                 std::initializer_list<std::string Item::*> keys) {
+std::vector<Match<Item>> pair_up(
+    const std::vector<Item>& before, const std::vector<Item>& after,
+    std::initializer_list<std::function<std::string(const Item&)>> keys) {
   std::vector<Match<Item>> pairs;
   for (const Item& item : after) pairs.emplace_back(nullptr, &item);
   std::vector<bool> taken(before.size());
-  for (const auto key : keys) {
-    std::map<std::string_view, std::vector<size_t>> waiting;
+  for (const auto& key : keys) {
+    std::map<std::string, std::vector<size_t>> waiting;
     for (size_t i = before.size(); i-- > 0;) {
-      if (!taken[i]) waiting[before[i].*key].push_back(i);
+      if (!taken[i]) waiting[key(before[i])].push_back(i);
     }
     for (auto& [partner, item] : pairs) {
-      std::vector<size_t>& equals = waiting[item->*key];
+      std::vector<size_t>& equals = waiting[key(*item)];
       if (partner || equals.empty()) continue;
       partner = &before[equals.back()];
       taken[equals.back()] = true;
@@ -78,11 +80,12 @@ ModelDiff diff_of_models(const ModelState& before, const ModelState& after) {
   const auto is_timed = [](const ProblemState& problem) { return problem.time_us.has_value(); };
   const bool timed = std::ranges::any_of(before.problems, is_timed) &&
                      std::ranges::any_of(after.problems, is_timed);
-  for (const auto& [earlier, later] :
-       pair_up(before.problems, after.problems, {&ProblemState::spec, &ProblemState::shape})) {
+  for (const auto& [earlier, later] : pair_up<ProblemState>(
+           before.problems, after.problems, {&ProblemState::spec, &ProblemState::shape})) {
     Change change{earlier, later};
     if (earlier && later) {
       ++model.matched;
+      model.half_timed += is_timed(*earlier) != is_timed(*later);
       model.unknown_choices += earlier->choice.empty() || later->choice.empty();
     }
     if (const auto times = timed ? step_times(change, by_step) : std::nullopt) {
@@ -137,7 +140,12 @@ Diff diff_of(const Snapshot& before, const Snapshot& after) {
   Diff diff{&before, &after, {}, before.warnings};
   std::vector<std::string>& warnings = diff.warnings;
   warnings.insert(warnings.end(), after.warnings.begin(), after.warnings.end());
-  std::vector<Match<ModelState>> pairs = pair_up(before.models, after.models, {&ModelState::name});
+  // One name on unlike GPUs makes several models.
+  const auto name_and_device = [](const ModelState& model) {
+    return model.name + '\n' + model.device;
+  };
+  std::vector<Match<ModelState>> pairs =
+      pair_up<ModelState>(before.models, after.models, {name_and_device, &ModelState::name});
   if (before.models.size() == 1 && after.models.size() == 1) {
     pairs = {{&before.models.front(), &after.models.front()}};
   }

@@ -67,6 +67,7 @@ struct ModelDiff {
   int64_t matched = 0;
   int64_t unknown_choices = 0;                // Of `matched`, on either side.
   int64_t untimed = 0;                        // Problems that the totals leave out.
+  int64_t half_timed = 0;                     // Of `matched`, those with a time on one side only.
   std::optional<double> before_us, after_us;  // Both or neither.
   std::vector<Change> changes;                // Largest first.
 

@@ -181,7 +181,9 @@ Json model_json(const ModelDiff& model) {
 
 bool is_json_report(std::string_view head) {
   const std::string text = without_encoding(std::string(head));
-  return trim(text).starts_with('{') && text.find(json_string(kJsonFormat)) != std::string::npos;
+  // Other tools may have reordered its keys. Read as text, a report would pass for a list of specs.
+  return text.find(json_string(kJsonFormat)) != std::string::npos ||
+         (trim(text).starts_with('{') && text.find(R"("models")") != std::string::npos);
 }
 
 Snapshot read_snapshot(const std::string& path, std::string json) {

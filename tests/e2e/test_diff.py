@@ -75,6 +75,24 @@ def test_the_gate_does_not_pass_a_change_that_it_cannot_time(runs):
     assert runs.diff("bad", "bad", "--no-replay", "--fail-over", 5).returncode == 0
 
 
+def test_the_gate_does_not_pass_a_problem_that_lost_its_time(runs, tmp_path):
+    report = json.loads((runs.folder / "good.json").read_text())
+    report["models"][0]["problems"][0]["selected"]["time_us"] = None
+    (tmp_path / "r.json").write_text(json.dumps(report))
+    done = runs.diff("good.json", tmp_path / "r.json", "--fail-over", 5)
+    assert done.returncode == 2 and "1 problem timed on one side only" in done.stderr
+
+
+def test_models_of_one_name_match_by_their_gpu(runs, tmp_path):
+    report, bad = (json.loads((runs.folder / f).read_text()) for f in ("good.json", "bad.json"))
+    models = [report["models"][0], bad["models"][0] | {"device": "B", "traced_device": "B"}]
+    for name, order in (("a", models), ("b", models[::-1])):
+        # The format's name comes last, as it may after another tool.
+        (tmp_path / name).write_text(json.dumps({"models": order} | report | {"models": order}))
+    diff = runs.diff(tmp_path / "a", tmp_path / "b", "--json", "-").json()
+    assert [model["change_percent"] for model in diff["models"]] == [0, 0]
+
+
 def test_filter_narrows_a_report(runs):
     done = runs.diff("good.json", "bad.json", "--filter", "x=6x", "--json", "-")
     assert done.json()["models"][0]["change_percent"] == pytest.approx(100 * 40 / 60, rel=1e-3)
