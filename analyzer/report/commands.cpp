@@ -88,6 +88,12 @@ std::string tuning_file_name(const Report& report) {
   return (name.empty() ? "best" : name.substr(0, 32)) + ".tuning";
 }
 
+bool has_knobs(const ModelReport& model) {
+  return std::ranges::any_of(model.result.problems, [](const ProblemResult& problem) {
+    return problem.use.problem.api == Api::kGraph;
+  });
+}
+
 NextStep after_measuring(const Report& report) {
   const bool cut_short = std::ranges::any_of(report.models, [](const ModelReport& model) {
     return totals_of(model.result).coverage.cut_short;
@@ -102,7 +108,7 @@ NextStep after_measuring(const Report& report) {
     further.budget_seconds = std::max(4 * further.budget_seconds, 60.0);
     further.budget_given = true;
     return {"search for longer", command_for(report.request, further)};
-  } else if (depth_of(report) < Depth::kDeep) {
+  } else if (depth_of(report) < Depth::kDeep && std::ranges::any_of(report.models, has_knobs)) {
     further.depth = Depth::kDeep;
     further.depth_given = true;
     return {"search every engine's knobs", command_for(report.request, further)};

@@ -69,7 +69,7 @@ std::optional<Headline> headline_of(const ModelResult& model) {
   double margin_above = 0;
   Work selected, best;
   for (const ProblemResult& problem : model.problems) {
-    if (!speed_up_of(problem)) continue;
+    if (!counts_in_totals(problem)) continue;
     const double calls = problem.use.calls_per_step;
     ++headline.problems;
     headline.picked_best += problem.best == problem.selected;
@@ -119,11 +119,22 @@ bool all_alike(const Report& report) {
   });
 }
 
+bool awaits_gpu(const ProblemResult& problem) {
+  return problem.use.problem.api == Api::kLegacy && problem.level == Level::kPlanned &&
+         std::ranges::any_of(problem.candidates, [](const Candidate& candidate) {
+           return candidate.outcome.status == Status::kNeedsGpu;
+         });
+}
+
 std::optional<double> speed_up_of(const ProblemResult& problem) {
   const std::optional<double> selected = problem.time_us(problem.selected);
   const std::optional<double> best = problem.time_us(problem.best);
   if (!selected || !best || *selected <= 0 || *best <= 0) return std::nullopt;
   return *selected / *best;
+}
+
+bool counts_in_totals(const ProblemResult& problem) {
+  return problem.use.calls_per_step > 0 && speed_up_of(problem);
 }
 
 std::optional<Saving> step_saving_of(const ProblemResult& problem) {
@@ -133,12 +144,12 @@ std::optional<Saving> step_saving_of(const ProblemResult& problem) {
                 calls * problem.saving->high_us};
 }
 
-std::vector<Opportunity> opportunities_of(const std::vector<const ModelReport*>& models) {
+std::vector<Opportunity> opportunities_of(const Models& models) {
   std::vector<Opportunity> opportunities;
   for (const ModelReport* model : models) {
     for (const ProblemResult& problem : model->result.problems) {
       const std::optional<Saving> saving = step_saving_of(problem);
-      if (saving && speed_up_of(problem)) {
+      if (saving && counts_in_totals(problem)) {
         opportunities.push_back({&model->result.model, &problem, *saving});
       }
     }
@@ -175,8 +186,8 @@ std::string describe_device(const std::string& name, int64_t cudnn_version) {
          (cudnn_version > 0 ? format_cudnn_version(cudnn_version) : "version unknown");
 }
 
-std::vector<const ModelReport*> models_of(const Report& report) {
-  std::vector<const ModelReport*> models;
+Models models_of(const Report& report) {
+  Models models;
   for (const ModelReport& model : report.models) models.push_back(&model);
   return models;
 }

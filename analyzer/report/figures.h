@@ -10,6 +10,8 @@
 
 namespace cudnntrace {
 
+using Models = std::vector<const ModelReport*>;
+
 // What the input says of a model, and how far the search got, summed over its problems.
 struct Totals {
   int64_t calls = 0;
@@ -56,11 +58,15 @@ Depth depth_of(const Report& report);
 // Whether the models share their level, GPU and cuDNN version.
 bool all_alike(const Report& report);
 
+// A legacy problem at the planned level, of which cuDNN will say nothing without a GPU.
+bool awaits_gpu(const ProblemResult& problem);
 // The selected choice's time over the best one's.
 std::optional<double> speed_up_of(const ProblemResult& problem);
+// It has both times, and calls to weigh them by: a problem whose calls all failed has none.
+bool counts_in_totals(const ProblemResult& problem);
 std::optional<Saving> step_saving_of(const ProblemResult& problem);
 // By falling saving.
-std::vector<Opportunity> opportunities_of(const std::vector<const ModelReport*>& models);
+std::vector<Opportunity> opportunities_of(const Models& models);
 
 // The device's peak for the arithmetic that the candidate uses.
 std::optional<double> peak_flops_for(const DeviceInfo& device, const Problem& problem,
@@ -73,6 +79,6 @@ std::string period_of(const Model& model);
 // `NVIDIA H100, cuDNN 9.19.0`, saying so where either is unknown.
 std::string describe_device(const std::string& name, int64_t cudnn_version);
 
-std::vector<const ModelReport*> models_of(const Report& report);
+Models models_of(const Report& report);
 
 }  // namespace cudnntrace

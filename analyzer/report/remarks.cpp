@@ -12,8 +12,6 @@
 namespace cudnntrace {
 namespace {
 
-using Models = std::vector<const ModelReport*>;
-
 void add_once(std::vector<Remark>& remarks, Remark remark) {
   if (std::ranges::find(remarks, remark.text, &Remark::text) == remarks.end()) {
     remarks.push_back(std::move(remark));
@@ -22,6 +20,11 @@ void add_once(std::vector<Remark>& remarks, Remark remark) {
 
 void remark_on_level(std::vector<Remark>& remarks, const ModelResult& model) {
   if (!model.shortfall.empty()) add_once(remarks, {"Not measured: " + model.shortfall});
+  if (std::ranges::any_of(model.problems, awaits_gpu)) {
+    add_once(
+        remarks,
+        {"Only with a GPU does cuDNN say which legacy algorithms run, and in what workspace."});
+  }
   const Environment& traced = model.model.environment;
   const bool other_cudnn =
       traced.cudnn_version > 0 && traced.cudnn_version != model.device.cudnn_version;
@@ -37,10 +40,16 @@ void remark_on_level(std::vector<Remark>& remarks, const ModelResult& model) {
 void remark_on_calls(std::vector<Remark>& remarks, const Models& models) {
   int64_t captured = 0;
   int64_t failed = 0;
+  std::vector<std::string> failures;
   for (const ModelReport* model : models) {
     const Totals totals = totals_of(model->result);
     captured += totals.captured_calls;
     failed += totals.failed_calls;
+    for (const ProblemResult& problem : model->result.problems) {
+      if (problem.use.failed_calls == 0) continue;
+      failures.push_back(format_count(problem.use.failed_calls) + " of " +
+                         to_short_spec(problem.use.problem));
+    }
   }
   if (captured > 0) {
     remarks.push_back({"Captured into CUDA graphs: " + counted(captured, "call") +
@@ -49,7 +58,8 @@ void remark_on_calls(std::vector<Remark>& remarks, const Models& models) {
                        true});
   }
   if (failed > 0) {
-    remarks.push_back({counted(failed, "call") + " failed in the program, and went uncounted."});
+    remarks.push_back(
+        {counted(failed, "call") + " failed in the program, and went uncounted:", failures});
   }
 }
 
@@ -83,7 +93,8 @@ void remark_on_tuning(std::vector<Remark>& remarks, const Models& models) {
     Remark remark;
     for (const TuningOutcome& entry : entries) {
       if (entry.applied) continue;
-      remark.details.push_back(fmt::format("line {} was not: {}{}", entry.line, entry.reason,
+      remark.details.push_back(fmt::format("line {} was not applied: {}{}", entry.line,
+                                           entry.reason,
                                            entry.entry.empty() ? "" : " (" + entry.entry + ")"));
     }
     remark.is_warning = !remark.details.empty();

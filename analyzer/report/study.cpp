@@ -11,14 +11,14 @@
 namespace cudnntrace {
 namespace {
 
-StudyRow study_row(const std::vector<const ModelReport*>& models, Op op) {
+StudyRow study_row(const Models& models, Op op) {
   StudyRow row{.op = op, .worst_slowdown = 0};
   double log_sum = 0;
   std::map<std::string, int64_t> wins;
   for (const ModelReport* model : models) {
     for (const ProblemResult& problem : model->result.problems) {
+      if (problem.use.problem.op != op || !counts_in_totals(problem)) continue;
       const std::optional<double> slowdown = speed_up_of(problem);
-      if (problem.use.problem.op != op || !slowdown) continue;
       ++row.problems;
       row.picked_best += problem.best == problem.selected;
       log_sum += std::log(*slowdown);
@@ -32,20 +32,20 @@ StudyRow study_row(const std::vector<const ModelReport*>& models, Op op) {
   return row;
 }
 
-struct Settings {
+struct Cell {
   std::vector<std::string> names, values;
 };
 
 // Empty if the name is no list of settings.
-Settings settings_of(const std::string& model_name) {
-  Settings settings;
+Cell cell_named(const std::string& model_name) {
+  Cell cell;
   for (const std::string_view setting : split(model_name, ",")) {
     const size_t equals = setting.find('=');
     if (equals == 0 || equals == std::string_view::npos) return {};
-    settings.names.emplace_back(setting.substr(0, equals));
-    settings.values.emplace_back(setting.substr(equals + 1));
+    cell.names.emplace_back(setting.substr(0, equals));
+    cell.values.emplace_back(setting.substr(equals + 1));
   }
-  return settings;
+  return cell;
 }
 
 std::pair<double, std::string> sort_key(const std::string& value) {
@@ -55,7 +55,7 @@ std::pair<double, std::string> sort_key(const std::string& value) {
 
 }  // namespace
 
-std::vector<StudyRow> study_rows(const std::vector<const ModelReport*>& models) {
+std::vector<StudyRow> study_rows(const Models& models) {
   std::vector<StudyRow> rows;
   for (const Op op : {Op::kForward, Op::kBackwardData, Op::kBackwardFilter, Op::kGraph}) {
     StudyRow row = study_row(models, op);
@@ -66,10 +66,10 @@ std::vector<StudyRow> study_rows(const std::vector<const ModelReport*>& models) 
 
 std::optional<StudyMatrix> study_matrix(const Report& report) {
   if (report.models.size() < 2) return std::nullopt;
-  std::vector<Settings> cells;
+  std::vector<Cell> cells;
   std::set<std::vector<std::string>> seen;
   for (const ModelReport& model : report.models) {
-    const Settings& cell = cells.emplace_back(settings_of(model.result.model.name));
+    const Cell& cell = cells.emplace_back(cell_named(model.result.model.name));
     const bool fits = !cell.names.empty() && cell.names == cells.front().names;
     if (!fits || !seen.insert(cell.values).second) return std::nullopt;
   }
@@ -77,7 +77,7 @@ std::optional<StudyMatrix> study_matrix(const Report& report) {
   matrix.cells.resize(cells.size());
   for (size_t i = 0; i < cells.front().names.size(); ++i) {
     std::set<std::string> distinct;
-    for (const Settings& cell : cells) distinct.insert(cell.values[i]);
+    for (const Cell& cell : cells) distinct.insert(cell.values[i]);
     std::vector<std::string> values(distinct.begin(), distinct.end());
     std::ranges::sort(values, {}, sort_key);
     for (size_t cell = 0; cell < cells.size(); ++cell) {

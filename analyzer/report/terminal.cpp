@@ -15,8 +15,7 @@
 namespace cudnntrace {
 namespace {
 
-using Models = std::vector<const ModelReport*>;
-using Findings = std::vector<std::pair<const Finding*, const ModelResult*>>;
+using ModelFindings = std::vector<std::pair<const Finding*, const ModelResult*>>;
 
 // How many entries of each kind are shown.
 struct Room {
@@ -46,7 +45,8 @@ void show_title(Screen& screen, const std::string& subject, const ModelResult& m
 
 void show_untimed_headline(Screen& screen, const ModelResult& model) {
   const Totals totals = totals_of(model);
-  std::string text = "Nothing was timed.";
+  std::string text =
+      totals.coverage.timed == 0 ? "Nothing was timed." : "No call has times to sum.";
   if (totals.flops_per_step > 0) {
     text += fmt::format(" Convolutions do {} {}.", format_flops(totals.flops_per_step),
                         period_of(model.model));
@@ -80,8 +80,8 @@ void show_headline(Screen& screen, const ModelResult& model, const Headline& hea
   text = fmt::format("The pick was the best on {} of {} ({}).", format_count(headline.picked_best),
                      counted(headline.problems, "problem"),
                      format_percent(headline.picked_best, headline.problems));
-  if (headline.picked_best < headline.problems) {
-    text += fmt::format(" The saving's 95% margin is {}.", format_margin(saving));
+  if (const std::string margin = format_margin(saving); !margin.empty()) {
+    text += fmt::format(" The saving's 95% margin is {}.", margin);
   }
   screen.text(text);
   if (headline.selected_rate.tflops) {
@@ -126,7 +126,7 @@ void show_finding(Screen& screen, const Finding& finding, const ModelResult& mod
 }
 
 // Keeps their order. Wrong results get a place first, then the first finding of each kind.
-Findings most_telling(const Findings& findings, size_t most) {
+ModelFindings most_telling(const ModelFindings& findings, size_t most) {
   std::vector<size_t> places, repeats;
   std::set<std::string_view> kinds;
   for (size_t i = 0; i < findings.size(); ++i) {
@@ -136,13 +136,13 @@ Findings most_telling(const Findings& findings, size_t most) {
   places.insert(places.end(), repeats.begin(), repeats.end());
   places.resize(std::min(places.size(), most));
   std::ranges::sort(places);
-  Findings kept;
+  ModelFindings kept;
   for (const size_t place : places) kept.push_back(findings[place]);
   return kept;
 }
 
 void show_findings(Screen& screen, const Models& models, const Room& room) {
-  Findings findings;
+  ModelFindings findings;
   for (const ModelReport* model : models) {
     for (const Finding& finding : model->advice.findings) {
       findings.emplace_back(&finding, &model->result);
@@ -162,7 +162,7 @@ void show_findings(Screen& screen, const Models& models, const Room& room) {
     return;
   }
   screen.text("Findings", Ink::kBold);
-  const Findings shown = most_telling(findings, room.findings);
+  const ModelFindings shown = most_telling(findings, room.findings);
   size_t kind_width = 0;
   for (const auto& [finding, model] : shown)
     kind_width = std::max(kind_width, finding->kind.size());

@@ -34,7 +34,7 @@ Row model_row(const ModelResult& model, bool timed) {
 }
 
 void show_model_list(Screen& screen, const Report& report, size_t most) {
-  std::vector<const ModelReport*> models = models_of(report);
+  Models models = models_of(report);
   const auto is_timed = [](const ModelReport* model) { return !!headline_of(model->result); };
   const bool timed = std::ranges::any_of(models, is_timed);
   if (models.size() > most) {
@@ -121,7 +121,7 @@ void show_matrix(Screen& screen, const Report& report, const StudyMatrix& matrix
   screen.omitted(report.models.size() - shown, "model");
 }
 
-void add_study_rows(Table& table, std::string name, const std::vector<const ModelReport*>& models) {
+void add_study_rows(Table& table, std::string name, const Models& models) {
   constexpr size_t kWinnersWidth = 26;
   for (const StudyRow& row : study_rows(models)) {
     std::string winners;

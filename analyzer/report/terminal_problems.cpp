@@ -144,7 +144,8 @@ void show_problems(Screen& screen, const ModelResult& model, size_t most) {
              format_percent(weight(&problem), total), selected ? family_of(selected->choice) : "-",
              selected ? size_or_dash(selected->workspace_bytes) : "-"}};
     if (timed) row.cells.push_back(time_or_dash(problem.time_us(problem.selected)));
-    if (planned) row.cells.push_back(format_count(problem.coverage.valid));
+    if (planned)
+      row.cells.push_back(problem.coverage.valid > 0 ? format_count(problem.coverage.valid) : "-");
     table.rows.push_back(std::move(row));
   }
   screen.gap();
@@ -165,7 +166,8 @@ void show_candidates(Screen& screen, const ProblemResult& problem, size_t most) 
   std::map<std::string, int64_t> objections;
   size_t omitted = 0;
   for (size_t i = 0; i < problem.candidates.size(); ++i) {
-    const std::string objection = objection_to(problem.candidates[i]);
+    // One remark says this of them all.
+    const std::string objection = awaits_gpu(problem) ? "" : objection_to(problem.candidates[i]);
     if (i < most || !role_of(problem, i).empty()) {
       table.rows.push_back(candidate_row(problem, i));
       if (!objection.empty()) table.rows.push_back({{""}, Ink::kDim, "  " + objection});

@@ -34,7 +34,9 @@ std::string format_ratio(double ratio) {
 }
 
 std::string format_margin(const Saving& saving) {
-  return "+/-" + format_time(std::max(saving.us - saving.low_us, saving.high_us - saving.us));
+  const std::string margin =
+      format_time(std::max(saving.us - saving.low_us, saving.high_us - saving.us));
+  return margin == format_time(0) ? "" : "+/-" + margin;
 }
 
 std::string time_or_dash(std::optional<double> microseconds) {

@@ -13,7 +13,8 @@ std::string format_calls(double calls);                 // 158, 0.33
 std::string format_percent(double part, double whole);  // 74%, 3.5%
 std::string format_flops(double flops);                 // 777 GFLOP
 std::string format_ratio(double ratio);                 // 1.45x
-std::string format_margin(const Saving& saving);        // +/-3.10 us
+// `+/-3.10 us`; empty where it would show as 0.
+std::string format_margin(const Saving& saving);
 // A dash for what is not known.
 std::string time_or_dash(std::optional<double> microseconds);
 std::string size_or_dash(std::optional<int64_t> bytes);

@@ -6,11 +6,12 @@ import pty
 import re
 import shlex
 import subprocess
+import sys
 from collections import Counter
 
 import pandas
 import pytest
-from reporting import HOSTILE, PLANTED, assert_fits, trace_resnet, write_run
+from reporting import HOSTILE, PLANTED, assert_fits, call_line, trace_resnet, write_run
 
 TIME = re.compile(r"\d (us|ms)\b")
 OUTPUTS = ["--json", "out.json", "--csv", "out.csv", "--timeline", "timeline.json"]
@@ -54,8 +55,30 @@ def test_measured_report_gives_the_planted_savings_by_calls_times_time(measured)
     rows = re.findall(r"^ *(\S+ us) +(\d+) +(\S+x) +fwd x=(\S+)", text, re.MULTILINE)
     assert rows == [("60.0 us", "3", "1.67x", "4x8x8x8"), ("40.0 us", "1", "1.67x", "6x8x8x8")]
     assert re.search(r"selected +IMPLICIT_GEMM +50.0 us +0 B\n +best +IMPLICIT_PRECOMP_GEMM", text)
-    for phrase in ("95% margin", "TFLOP/s", "GB/s", "of roofline", "cold cache", "valid choices"):
+    for phrase in ("TFLOP/s", "GB/s", "of roofline", "cold cache", "valid choices"):
         assert phrase in text
+    assert "+/-" not in text  # There is no noise.
+
+
+def test_noise_shows_as_a_margin(nullgpu, build):
+    folder = write_run(nullgpu.folder / "noisy", "small")
+    text = nullgpu.run(build.analyze, folder, script=PLANTED | {"noise": 0.02}).stdout
+    assert "95% margin is +/-" in text
+
+
+def test_calls_that_failed_are_named_and_count_in_no_total(nullgpu, build, repo):
+    command = sys.executable, "-B", repo / "tests/e2e/unusual_calls.py", "libcudnn.so.9", "legacy"
+    nullgpu.run(*command, gpu=False, preload=build.shim)
+    text = nullgpu.run(build.analyze, "traces", "--filter", "^dgrad").stdout
+    assert "1 call failed in the program, and went uncounted:\n  1 of dgrad x=2x8x9x12" in text
+    assert "Convolution time" not in text
+    assert "--search deep" not in text  # The legacy API has no knobs.
+
+
+def test_a_legacy_plan_says_once_that_it_needs_a_gpu(nullgpu, build):
+    (nullgpu.folder / "a.log").write_text(call_line(4))
+    done = nullgpu.run(build.analyze, "a.log", "--gpu", "h100", gpu=False)
+    assert done.stdout.count("Only with a GPU") == 1 and "needs gpu" not in done.stdout
 
 
 def test_the_next_command_runs_and_saves_the_winners(measured, build):

@@ -43,8 +43,11 @@ function formatVersion(version) {
   return [version / major, (version % major) / 100, version % 100].map(Math.floor).join(".");
 }
 
-const formatMargin = (saving) =>
-  "±" + formatTime(Math.max(saving.us - saving.low_us, saving.high_us - saving.us));
+function formatMargin(saving) {
+  const margin = formatTime(Math.max(saving.us - saving.low_us, saving.high_us - saving.us));
+  return margin === formatTime(0) ? "with no noise" : `±${margin} at 95% confidence`;
+}
+
 const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const describeDevice = (name, version) =>
   `${name ?? "an unknown GPU"}, cuDNN ${formatVersion(version)}`;

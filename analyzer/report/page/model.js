@@ -35,7 +35,7 @@ function timedTiles({ headline, period }) {
       : tile(
           saving.us < 0 ? "Cost" : "Saving",
           `${formatTime(Math.abs(saving.us))} (${share})`,
-          `${formatMargin(saving)} at 95% confidence`,
+          formatMargin(saving),
           saving.us < 0 ? "bad" : "good",
         ),
     tile(
@@ -48,13 +48,14 @@ function timedTiles({ headline, period }) {
 
 function untimedTiles(model) {
   const choices = sum(model.problems, (problem) => problem.coverage.valid);
+  const timed = sum(model.problems, (problem) => problem.coverage.timed);
   return [
     tile("Problems", formatCount(model.problems.length), "distinct computations"),
     model.flops_per_step > 0 &&
       tile("Work", formatFlops(model.flops_per_step), `of convolutions ${model.period}`),
     model.largest_workspace_bytes != null &&
       tile("Largest workspace", formatSize(model.largest_workspace_bytes), "of a selected choice"),
-    choices > 0 && tile("Valid choices", formatCount(choices), "none of them timed"),
+    choices > 0 && tile("Valid choices", formatCount(choices), `${timed || "none"} of them timed`),
   ];
 }
 
@@ -127,7 +128,7 @@ function problemColumns(model) {
     "Of the selected choice",
   );
   if (!model.headline) {
-    const choices = numberColumn("Choices", (problem) => problem.coverage.valid, formatCount);
+    const choices = numberColumn("Choices", (problem) => problem.coverage.valid || null, formatCount);
     return [
       ...first,
       numberColumn("Work", stepFlops, formatFlops, `FLOPs ${model.period}`),

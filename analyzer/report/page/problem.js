@@ -140,10 +140,7 @@ function problemDetail(problem) {
     ["A call", problem.flops && `${formatFlops(problem.flops)} on ${formatSize(problem.bytes)}`],
     ["Selected", describeChoice(selected)],
     ["Best", best && (best.id === selected?.id ? "the selected choice" : describeChoice(best))],
-    [
-      "Saving",
-      saving && `${formatTime(saving.us)} ${formatMargin(saving)} a call (95% confidence)`,
-    ],
+    ["Saving", saving && `${formatTime(saving.us)} a call, ${formatMargin(saving)}`],
     ["With --relax", describeChoice(problem.relaxed_best)],
     ["Pinned", describeChoice(problem.pinned)],
     ["Search", describeCoverage(problem)],
