@@ -12,6 +12,9 @@ namespace {
 
 // Two timings of one kernel differ by this much for reasons that more samples do not remove.
 constexpr double kLeastSaving = 0.005;
+// A model has dozens of problems, and at 95% most models would get a saving that is not there. So a
+// win needs 99%: a fifth of the errors.
+constexpr size_t kStrictnessOfAWin = 5;
 
 struct Challenger {
   const Entry* entry = nullptr;
@@ -116,15 +119,16 @@ class Judge {
            result.candidates.begin();
   }
 
-  std::optional<Saving> saving_of(const Choice& choice, const Choice& against) const {
+  std::optional<Saving> saving_of(const Choice& choice, const Choice& against,
+                                  size_t strictness = 1) const {
     const Lane* const baseline = lane_of(against);
     if (!baseline) return std::nullopt;
     return saving_between(baseline->times_us, lane_of(choice)->times_us,
-                          conclusion_->lanes.size() - 1);
+                          strictness * (conclusion_->lanes.size() - 1));
   }
 
   bool is_surely_faster(const Choice& choice, const Choice& than) const {
-    const std::optional<Saving> saving = saving_of(choice, than);
+    const std::optional<Saving> saving = saving_of(choice, than, kStrictnessOfAWin);
     return saving && saving->low_us > 0 &&
            saving->us > kLeastSaving * median_of(lane_of(than)->times_us);
   }

@@ -27,7 +27,7 @@ def test_timing_everything_takes_at_least_eleven_executions_a_choice(nullgpu):
     problem = problem_of(done)
     counts = done.tallies.choices[problem["spec"]]
     assert len(counts) == problem["coverage"]["valid"]
-    assert min(counts.values()) == LEAST_EXECUTIONS
+    assert min(counts.values()) >= LEAST_EXECUTIONS
 
 
 @pytest.mark.slow
