@@ -91,6 +91,12 @@ void find_wrong_results(const ModelResult& model, Findings& findings) {
                      "Wrong results from {} that an autotuner could pick; the selected one "
                      "is not among them.",
                      counted(wrong, "choice"));
+    // Another graph is checked only against the selected choice, which may be the one at fault.
+    if (!in_use && result.use.problem.graph && selected && !selected->verified) {
+      finding.message =
+          fmt::format("Results of {} differ from the selected one's; either may be wrong.",
+                      counted(wrong, "choice"));
+    }
     for (const Candidate& candidate : result.candidates) {
       if (is_wrong(candidate) &&
           (&candidate == selected || finding.evidence.size() < kMostExamples)) {

@@ -162,6 +162,7 @@ def test_a_fused_graph_is_replayed_and_checked_against_the_selected_choice(nullg
     assert problem["operations"] == ["conv_fwd", "add", "add", "relu_fwd"]
     assert problem["best"]["id"] == honest and problem["best"]["verified"]
     assert problem["selected"]["id"] + " gives" in by_id(problem)[wrong]["reason"]
+    assert "either may be wrong" in done.json()["models"][0]["findings"][0]["message"]
     assert done.tallies.misuse == []
 
 
