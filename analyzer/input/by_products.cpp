@@ -19,7 +19,8 @@ bool is_named_like_by_product(const std::string& path) {
 bool is_report(std::string_view head) {
   static const RE2 signature(
       R"re((?m)^(?:\x1b\[\d*m)*(?:(?:TRACED|PLANNED|MEASURED) (?:on|for) |\d+ models, at unlike))re"
-      R"re(|\A(?:\s*(?i:<!doctype html)|\{\s*"(?:format": ?"cudnntrace|displayTimeUnit")|model,level,))re",
+      R"re(|\A(?:\s*(?i:<!doctype html)|\{(?s:.*)"(?:format": ?"cudnntrace|displayTimeUnit"))re"
+      R"re(|model,level,))re",
       RE2::Latin1);
   return RE2::PartialMatch(head, signature);
 }

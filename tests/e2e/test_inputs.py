@@ -260,6 +260,7 @@ def test_a_folder_mixes_formats_and_passes_over_reports(analyze, build, tmp_path
         "study/screen.txt": screen,
         "study/tuned": f"cudnntrace-tuning: 1\n{SPEC} -> eng1\n",
         "study/run.yaml": "command: [python]\n",
+        "study/sorted": json.dumps(before.json, sort_keys=True, indent=2),
         "study/README.md": f"Try --conv '{SPEC}'\n",
         "study/LICENSE.txt": "All rights reserved.\n",
     }
