@@ -77,9 +77,10 @@ void show_headline(Screen& screen, const ModelResult& model, const Headline& hea
   }
   screen.gap();
   screen.text(text, saving.us > 0 ? Ink::kGood : Ink::kBold);
-  text = fmt::format("The pick was the best on {} of {} ({}).", format_count(headline.picked_best),
-                     counted(headline.problems, "problem"),
-                     format_percent(headline.picked_best, headline.problems));
+  text = fmt::format("The pick was the best on {} of {} ({}){}.",
+                     format_count(headline.picked_best), counted(headline.problems, "problem"),
+                     format_percent(headline.picked_best, headline.problems),
+                     totals_of(model).coverage.cut_short ? ", as far as the budget went" : "");
   if (const std::string margin = format_margin(saving); !margin.empty()) {
     text += fmt::format(" The saving's 95% margin is {}.", margin);
   }
@@ -141,6 +142,15 @@ ModelFindings most_telling(const ModelFindings& findings, size_t most) {
   return kept;
 }
 
+const char* limit_of_findings(const Models& models) {
+  bool complete = true;
+  for (const ModelReport* model : models) {
+    if (model->result.level != Level::kMeasured) return ", as far as can be told without timing";
+    complete &= std::ranges::all_of(model->result.problems, counts_in_totals);
+  }
+  return complete ? "" : " in what the totals cover";
+}
+
 void show_findings(Screen& screen, const Models& models, const Room& room) {
   ModelFindings findings;
   for (const ModelReport* model : models) {
@@ -155,10 +165,7 @@ void show_findings(Screen& screen, const Models& models, const Room& room) {
   }
   screen.gap();
   if (findings.empty()) {
-    const bool measured = std::ranges::all_of(
-        models, [](const ModelReport* model) { return model->result.level == Level::kMeasured; });
-    screen.text(fmt::format("Findings: nothing worth changing{}.",
-                            measured ? "" : ", as far as can be told without timing"));
+    screen.text(fmt::format("Findings: nothing worth changing{}.", limit_of_findings(models)));
     return;
   }
   screen.text("Findings", Ink::kBold);

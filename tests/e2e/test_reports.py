@@ -66,12 +66,18 @@ def test_noise_shows_as_a_margin(nullgpu, build):
     assert "95% margin is +/-" in text
 
 
+def test_a_headline_says_when_the_budget_cut_the_search_short(nullgpu, build):
+    folder = write_run(nullgpu.folder / "hurried", "small")
+    text = nullgpu.run(build.analyze, folder, "--budget", 1e-9, script=PLANTED).stdout
+    assert "3 of 3 problems (100%), as far as the budget went." in text
+
+
 def test_calls_that_failed_are_named_and_count_in_no_total(nullgpu, build, repo):
     command = sys.executable, "-B", repo / "tests/e2e/unusual_calls.py", "libcudnn.so.9", "legacy"
     nullgpu.run(*command, gpu=False, preload=build.shim)
     text = nullgpu.run(build.analyze, "traces", "--filter", "^dgrad").stdout
     assert "1 call failed in the program, and went uncounted:\n  1 of dgrad x=2x8x9x12" in text
-    assert "Convolution time" not in text
+    assert "Convolution time" not in text and "nothing worth changing." not in text
     assert "--search deep" not in text  # The legacy API has no knobs.
 
 
