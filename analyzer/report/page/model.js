@@ -242,7 +242,7 @@ function methodSection(model) {
           "its knobs, or a legacy algorithm. The selected choice is the one that the program ran; " +
           "where none is known, cuDNN's first." +
           (timed
-            ? " Another is the best only if its output was checked and its saving's 95% confidence " +
+            ? " Another is the best only if its output was checked and its saving's 99% confidence " +
               "interval excludes zero, or if the selected one is wrong or breaks a limit."
             : ""),
       ],
