@@ -15,6 +15,7 @@ macro(note_if_missing variable debian conda)
 endmacro()
 
 find_package(Threads REQUIRED)
+list(APPEND CMAKE_SYSTEM_PREFIX_PATH $ENV{CONDA_PREFIX})
 if(CUDNNTRACE_RUNTIME)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
 endif()
@@ -75,6 +76,11 @@ if(NOT CUDA_INCLUDE_DIR OR NOT CUDNN_INCLUDE_DIR)
 endif()
 if(advice)
   message(FATAL_ERROR "${advice}")
+endif()
+
+# Newer releases leave fmt::format out of fmt/core.h unless asked.
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 endif()
 
 # Headers only: nothing here links cuDNN or CUDA.
