@@ -1,6 +1,7 @@
 #include "analyzer/report/commands.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

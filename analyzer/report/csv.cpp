@@ -1,6 +1,7 @@
 #include "analyzer/report/csv.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <ostream>

@@ -1,5 +1,6 @@
 // Puts the report's data into the page. The scripts in page/ draw it.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <ostream>

@@ -1,5 +1,6 @@
 // The terminal's tables of several models.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,5 +1,6 @@
 // The terminal's tables of problems and candidates.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
