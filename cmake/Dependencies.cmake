@@ -65,7 +65,7 @@ if(missing_packages)
   list(JOIN missing_packages " " debian)
   list(JOIN missing_conda_packages " " conda)
   string(APPEND advice "Libraries are missing. On Debian or Ubuntu:\n  sudo apt-get install ${debian}\n"
-                       "Without root:\n  conda install -c conda-forge ${conda}\n")
+                       "Without root:\n  conda install -c conda-forge ${conda} cxx-compiler\n")
 endif()
 if(NOT CUDA_INCLUDE_DIR OR NOT CUDNN_INCLUDE_DIR)
   file(STRINGS ${PROJECT_SOURCE_DIR}/tools/requirements/nvidia.txt wheels REGEX "^nvidia")
