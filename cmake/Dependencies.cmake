@@ -83,6 +83,11 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 12)
   target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 endif()
 
+# Version 0.8 renamed the target.
+if(NOT TARGET yaml-cpp)
+  add_library(yaml-cpp ALIAS yaml-cpp::yaml-cpp)
+endif()
+
 # Headers only: nothing here links cuDNN or CUDA.
 add_library(nvidia_headers INTERFACE)
 target_include_directories(nvidia_headers SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR} ${CUDA_INCLUDE_DIR})
