@@ -45,16 +45,20 @@ class InsideHook {
 
 void report_failure(const std::exception& error);
 
+// errno is a call into the C library, and a steady call has no other need of that page.
+inline constinit thread_local int* errno_address = nullptr;
+
 // Runs work of the shim's own. No exception and no change to errno reaches the host.
 template <class Work>
 void fenced(const Work& work) {
-  const int host_errno = errno;
+  if (!errno_address) errno_address = &errno;
+  const int host_errno = *errno_address;
   try {
     work();
   } catch (const std::exception& error) {
     report_failure(error);
   }
-  errno = host_errno;
+  *errno_address = host_errno;
 }
 
 }  // namespace cudnntrace::shim
