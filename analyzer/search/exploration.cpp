@@ -14,6 +14,7 @@ namespace {
 // A batch: the best predictions, and then what guards against wrong ones.
 constexpr size_t kPredicted = 20;
 constexpr size_t kNeighbours = 6;
+constexpr size_t kOfLeastSeenEngines = 4;
 constexpr size_t kAtRandom = 3;
 constexpr size_t kForRelaxing = 3;
 constexpr double kJitter = 0.2;  // In standard deviations; it keeps a batch from being all alike.
@@ -21,9 +22,9 @@ constexpr double kJitter = 0.2;  // In standard deviations; it keeps a batch fro
 constexpr size_t kFirstLooksAnEngine = 5;
 constexpr double kHopeless = 8;  // Times the leader's time.
 
-// If one choice in 200 is fast and nothing points to it, this many tries find one 98 times in 100.
+// If one choice in 200 is fast and nothing points to it, this many tries find one 99 times in 100.
 // A larger budget raises it in proportion.
-constexpr double kPatience = 800;
+constexpr double kPatience = 900;
 constexpr double kImprovement = 0.98;
 
 bool differ_in_one_knob(const Choice& a, const Choice& b) {
@@ -48,6 +49,13 @@ std::vector<Choice> choices_at(const std::vector<size_t>& places, const Ledger& 
   std::vector<Choice> choices;
   for (const size_t place : places) choices.push_back(ledger.entries()[place].choice);
   return choices;
+}
+
+std::vector<size_t> lowest_first(std::vector<std::pair<double, size_t>> scored) {
+  std::ranges::sort(scored);
+  std::vector<size_t> points;
+  for (const auto& [score, point] : scored) points.push_back(point);
+  return points;
 }
 
 // A point is an index into `places_`.
@@ -101,7 +109,8 @@ class Explorer {
     batch_.clear();
     std::ranges::shuffle(open_, random_);
     std::ranges::shuffle(open_if_relaxed_, random_);
-    add_first_looks();
+    // One setting of its knobs says little of an engine.
+    add(by_engine_in_turn(kFirstLooksAnEngine), open_.size());
     if (batch_.empty() && leader_) {
       surrogate_.fit(times_us_);
       const std::vector<size_t> promising = by_promise(open_);
@@ -111,6 +120,7 @@ class Explorer {
       });
       add(promising, kPredicted);
       add(neighbours, kNeighbours);
+      add(by_engine_in_turn(places_.size()), kOfLeastSeenEngines);
       add(by_promise(open_if_relaxed_), open_.empty() ? kPredicted : kForRelaxing);
       // One lucky sample should not lead for long.
       batch_.push_back(*leader_);
@@ -133,20 +143,27 @@ class Explorer {
     }
   }
 
-  // One setting of its knobs says little of an engine.
-  void add_first_looks() {
-    std::map<int64_t, std::vector<double>> seen;
+  // The open points of the engines that were timed least come first, up to `looks` times an engine.
+  // Drawn from all points alike, a small engine would never have its turn.
+  std::vector<size_t> by_engine_in_turn(size_t looks) const {
+    struct Seen {
+      size_t count = 0;
+      std::optional<double> least_us;
+    };
+    std::map<int64_t, Seen> engines;
     for (size_t point = 0; point < places_.size(); ++point) {
-      if (times_us_[point]) seen[entry(point).choice.number].push_back(*times_us_[point]);
+      if (!times_us_[point]) continue;
+      Seen& seen = engines[entry(point).choice.number];
+      seen = {seen.count + 1,
+              std::min(seen.least_us.value_or(*times_us_[point]), *times_us_[point])};
     }
+    std::vector<std::pair<double, size_t>> turns;
     for (const size_t point : open_) {
-      std::vector<double>& times = seen[entry(point).choice.number];
-      if (times.size() >= kFirstLooksAnEngine) continue;
-      if (leader_ && !times.empty() && std::ranges::min(times) > kHopeless * *leading_us())
-        continue;
-      batch_.push_back(point);
-      times.push_back(0);
+      Seen& seen = engines[entry(point).choice.number];
+      const bool is_hopeless = leader_ && seen.least_us > kHopeless * *leading_us();
+      if (seen.count < looks && !is_hopeless) turns.emplace_back(seen.count++, point);
     }
+    return lowest_first(std::move(turns));
   }
 
   std::vector<size_t> by_promise(const std::vector<size_t>& points) {
@@ -155,10 +172,7 @@ class Explorer {
     for (const size_t point : points) {
       scored.emplace_back(surrogate_.shortfall(point, *leading_us()) + jitter(random_), point);
     }
-    std::ranges::sort(scored);
-    std::vector<size_t> ordered;
-    for (const auto& [score, point] : scored) ordered.push_back(point);
-    return ordered;
+    return lowest_first(std::move(scored));
   }
 
   Workbench& bench_;

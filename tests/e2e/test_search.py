@@ -64,6 +64,16 @@ def test_deep_search_lists_the_layers_choices_with_no_gpu(nullgpu):
     assert all(each["time_us"] is None for each in valid)
 
 
+def test_deep_search_does_not_overlook_a_small_engine(nullgpu):
+    flags = ("--conv", SMALL, "--search", "deep")
+    listed = problem_of(analyze(nullgpu, *flags, "--gpu", "h100", gpu=False))
+    planted = [each["id"] for each in candidates_of(listed, "eng47") if each["origin"] == "deep"][5]
+    problem = problem_of(analyze(nullgpu, *flags, script=priced({"choice": planted, "us": 60})))
+    assert problem["best"]["id"] == planted
+    assert all(each["time_us"] for each in candidates_of(problem, "eng47"))
+    assert problem["coverage"]["timed"] < problem["coverage"]["valid"] / 3
+
+
 def test_what_relaxing_would_gain_is_shown_apart(nullgpu, plans):
     barred = next(each for each in plans[WGRAD]["candidates"] if each["barred"] == "tf32")
     script = priced({"choice": barred["id"], "us": 50})
