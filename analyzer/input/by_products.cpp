@@ -8,9 +8,9 @@
 namespace cudnntrace {
 
 bool is_named_like_by_product(const std::string& path) {
-  constexpr const char* kPatterns[] = {"run.yaml", "study.yaml",  "output.txt", "*.csv",
-                                       "*.html",   "*.json",      "*.tuning",   "slurm-*.out",
-                                       "README*",  "LICEN[CS]E*", "COPYING*"};
+  constexpr const char* kPatterns[] = {"run.yaml",    "output.txt", "*.csv",       "*.html",
+                                       "*.json",      "*.tuning",   "slurm-*.out", "README*",
+                                       "LICEN[CS]E*", "COPYING*"};
   const char* name = path.c_str() + (path.rfind('/') + 1);
   return std::ranges::any_of(kPatterns,
                              [&](const char* pattern) { return fnmatch(pattern, name, 0) == 0; });
