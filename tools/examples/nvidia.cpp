@@ -20,7 +20,8 @@ void* find_function(const char* name) {
 }
 
 void check(int status, const char* name) {
-  if (status != 0) throw std::runtime_error(name + (" failed with status " + std::to_string(status)));
+  if (status != 0)
+    throw std::runtime_error(name + (" failed with status " + std::to_string(status)));
 }
 
 Buffer::Buffer(size_t bytes) {
