@@ -1,13 +1,12 @@
 #!/usr/bin/env python3
-"""How fast cudnn-analyze reads large inputs, and in how much memory, beside `wc -w`.
+"""How fast cudnn-analyze reads large text inputs, and in how much memory, beside `wc -w`.
 
-The logs and the trace are of two ResNet-50 steps on the null GPU, repeated up to the size.
+The logs are of two ResNet-50 steps on the null GPU, repeated up to the size.
 """
 
 import argparse
 import json
 import os
-import re
 import resource
 import subprocess
 import tempfile
@@ -15,7 +14,6 @@ from pathlib import Path
 
 BUILD = Path(os.environ.get("CUDNNTRACE_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
 STEP = 158  # calls
-VERSION, RECORD = 0x10, 0x1A  # keys
 CALL = (
     b"cudnnConvolutionForward: {%d,3,30,32} {dt=0 fmt=0 16,3,3,3} {%d,16,30,32} "
     b"{pad=1,1 strd=1,1 scale=1,1 mode=1} CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD 4096.00\n"
@@ -31,30 +29,6 @@ def logged(folder, api):
     log = folder / f"{api}.log"
     run_example(api, ["CUDNN_LOGLEVEL_DBG=3", f"CUDNN_LOGDEST_DBG={log}"])
     return log.read_bytes()
-
-
-def records_of(trace):
-    """Each of the message's fields with its key, as docs/trace-format.md frames them."""
-    at = 0
-    while at < len(trace):
-        end, number = at + 1, 0
-        while trace[end] & 0x80:
-            end += 1
-        for byte in trace[end:at:-1]:
-            number = number << 7 | byte & 0x7F
-        end += 1 if trace[at] == VERSION else 1 + number
-        yield trace[at:end]
-        at = end
-
-
-def traced(folder):
-    """A trace's records up to its second step, and those of that step's calls."""
-    run_example("graph", [f"LD_PRELOAD={BUILD}/lib/libcudnntrace.so", f"CUDNNTRACE_DIR={folder}/t"])
-    [trace] = (folder / "t").iterdir()
-    records = list(records_of(trace.read_bytes()))
-    call = re.compile(b"%c[\0-\x7f]\x08" % RECORD)
-    calls = [i for i, record in enumerate(records) if call.match(record)]
-    return b"".join(records[: calls[STEP]]), b"".join(records[i] for i in calls[STEP:])
 
 
 def with_ranks(text):
@@ -96,10 +70,9 @@ def timed(folder, *command):
     return min(seconds), int(peak.read_text()) / 1024, output
 
 
-def measure(folder, name, head, sample, repeats, calls):
+def measure(folder, name, sample, repeats, calls):
     path = folder / "input"
     with path.open("wb") as file:
-        file.write(head)
         for _ in range(repeats):
             file.write(sample)
     analyze = BUILD / "bin/cudnn-analyze", path, "--no-replay", "--json", "-"
@@ -118,21 +91,16 @@ def measure(folder, name, head, sample, repeats, calls):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", nargs="*", type=int, default=[100, 1000], help="of a text")
-    parser.add_argument("--millions", nargs="*", type=int, default=[1, 10], help="of traced calls")
     args = parser.parse_args()
     print(
         f"{'input':32}{'MB':>6}{'calls':>12}{'MB/s':>7}{'calls/s':>12}{'MiB':>6}{'time / wc':>10}"
     )
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        head, step = traced(folder)
-        for millions in args.millions:
-            repeats = millions * 10**6 // STEP
-            measure(folder, "trace", head, step, repeats, (repeats + 1) * STEP)
         for name, (sample, calls) in texts(folder).items():
             for megabytes in args.megabytes:
                 repeats = max(1, round(megabytes * 1e6 / len(sample)))
-                measure(folder, name, b"", sample, repeats, repeats * calls)
+                measure(folder, name, sample, repeats, repeats * calls)
 
 
 if __name__ == "__main__":
