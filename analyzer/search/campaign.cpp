@@ -21,6 +21,8 @@ namespace {
 
 // Of a problem's time, where the rest is for timing what was found.
 constexpr double kShareForListingKnobs = 0.5;
+constexpr int kMaxDeepPasses = 3;
+constexpr double kLeastShareForAnotherPass = 0.1;
 
 struct Task {
   Job job;
@@ -91,7 +93,8 @@ void search_candidates(Workbench& bench, Task& task, const Deadline& deadline) {
   task.final_seconds = kExecutionsOfAFinal * bench.seconds_an_execution();
 }
 
-void search_knobs(Workbench& bench, const Task& task, double seconds) {
+void search_knobs(Workbench& bench, Task& task, double seconds) {
+  task.goes_deep = false;
   const Deadline deadline(seconds);
   const bool listed =
       survey_knobs(bench, Deadline(seconds * (bench.measures() ? kShareForListingKnobs : 1)));
@@ -100,8 +103,9 @@ void search_knobs(Workbench& bench, const Task& task, double seconds) {
         bench.measures() && !goal.exhaustive ? explore(bench, goal, deadline) : Explored::kAll;
     Depth covered = listed && explored == Explored::kAll ? Depth::kDeep : Depth::kEngines;
     if (!task.sampled_all) covered = Depth::kSelected;
-    conclude(bench, goal, covered,
-             !task.sampled_all || !listed || explored == Explored::kUntilDeadline);
+    const bool lacked_time = !listed || explored == Explored::kUntilDeadline;
+    conclude(bench, goal, covered, lacked_time || !task.sampled_all);
+    task.goes_deep |= lacked_time;
   }
 }
 
@@ -162,10 +166,15 @@ void run_campaign(const Campaign& campaign, std::vector<Job> jobs) {
   pass(campaign.devices.front()->info().measures ? "timing" : "planning", first_deadline,
        [&](Workbench& bench, Task& task) { search_candidates(bench, task, first_deadline); });
 
-  std::erase_if(tasks, [](const Task& task) { return !task.goes_deep; });
-  Allowance allowance(tasks, campaign.deadline, campaign.devices.size());
-  pass("searching the knobs of", campaign.deadline,
-       [&](Workbench& bench, Task& task) { search_knobs(bench, task, allowance.take(task)); });
+  // What later problems leave of the budget goes back to earlier ones that were cut short.
+  const double too_little = kLeastShareForAnotherPass * campaign.deadline.seconds_left();
+  for (int number = 0; number < kMaxDeepPasses; ++number) {
+    std::erase_if(tasks, [](const Task& task) { return !task.goes_deep; });
+    if (number > 0 && campaign.deadline.seconds_left() <= std::max(too_little, 0.0)) break;
+    Allowance allowance(tasks, campaign.deadline, campaign.devices.size());
+    pass("searching the knobs of", campaign.deadline,
+         [&](Workbench& bench, Task& task) { search_knobs(bench, task, allowance.take(task)); });
+  }
 }
 
 }  // namespace cudnntrace
