@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cudnntrace SHARED ${sources})
 target_link_libraries(cudnntrace PRIVATE proto ${CMAKE_DL_LIBS} Threads::Threads)
 # A preloaded library may use the fastest kind of thread-local storage.
-target_compile_options(cudnntrace PRIVATE -Wno-deprecated-declarations -ftls-model=initial-exec)
+target_compile_options(cudnntrace PRIVATE -Wno-deprecated-declarations -ftls-model=initial-exec -fno-plt)
 # The host brings its own C++ library, or none, so ours is linked in and hidden.
 target_link_options(cudnntrace PRIVATE -static-libstdc++ -static-libgcc
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map

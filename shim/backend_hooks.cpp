@@ -1,5 +1,7 @@
 #include "shim/backend_hooks.h"
 
+#include <unistd.h>
+
 #include <cstring>
 #include <span>
 
@@ -7,6 +9,7 @@
 #include "shim/engine_configs.h"
 #include "shim/guest.h"
 #include "shim/handles.h"
+#include "shim/messages.h"
 #include "shim/own_descriptor.h"
 #include "shim/shortlist.h"
 
@@ -15,12 +18,13 @@ namespace {
 
 constexpr size_t kMaxPlanJsonBytes = size_t{32} << 20;
 
-// Programs make and destroy a variant pack for each call, so packs stay out of the shared table.
-constinit thread_local cudnnBackendDescriptor_t newest_pack = nullptr;
-constinit thread_local cudnnBackendDescriptor_t last_calls_pack = nullptr;
+// CUDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES, which older headers lack.
+constexpr int kOverrideShapes = 1011;
 
-bool is_pack_attribute(cudnnBackendAttributeName_t name) {
-  return name / 100 == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS / 100;
+void warn_of_overridden_shapes() {
+  static constinit std::atomic_flag reported;
+  if (reported.test_and_set()) return;
+  warn("the program overrides shapes in a variant pack; such calls are recorded with the plan's");
 }
 
 bool comes_from_a_graph(cudnnBackendDescriptorType_t type) {
@@ -84,7 +88,7 @@ void hand_down(const Node& from, std::span<const cudnnBackendDescriptor_t> fille
 }
 
 void finish_plan(const Cudnn& cudnn, Node& node, cudnnBackendDescriptor_t raw) {
-  static constinit std::atomic<uint64_t> plans{0};
+  static constinit std::atomic<uint32_t> plans{0};
   if (node.plan) return;
   auto plan = std::make_unique<Plan>();
   plan->number = ++plans;
@@ -120,7 +124,7 @@ void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool s
 
 // Null for what is no finalized plan.
 const PlanSite* check_site(ThreadState& thread, const PlanCall& call, const PlanSite* cached) {
-  const uint64_t count = destructions;
+  const uint64_t count = steady_process.destructions;
   const std::shared_ptr<Node> node = find_node(call.plan);
   if (!node || !node->plan) return nullptr;
   Plan& plan = *node->plan;
@@ -129,72 +133,74 @@ const PlanSite* check_site(ThreadState& thread, const PlanCall& call, const Plan
                             : define_site(thread.recorder, *plan.subject, call.occasion,
                                           plan.choice, plan.workspace_bytes);
   plan.site = site;
+  plan.process = getpid();
   return &thread.plan_sites.store(call, {count, plan.number, site});
 }
 
-[[gnu::hot]] void record_call(const Cudnn& cudnn, cudnnHandle_t handle,
-                              cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack,
-                              cudnnStatus_t status, int64_t start, bool fills_cuda_graph) {
-  ThreadState& thread = this_thread();
-  PlanCall call{plan, occasion_of(thread, cudnn, handle, status)};
-  call.occasion.captured |= fills_cuda_graph;
-  const PlanSite* found = thread.plan_sites.find(call);
-  if (!found || found->destructions != destructions.load(std::memory_order_relaxed)) [[unlikely]] {
-    found = check_site(thread, call, found);
-  }
-  if (!found) return;
-  thread.recorder.call(found->site, start, pack && pack == last_calls_pack);
-  last_calls_pack = pack;
+void record_call_on(const Cudnn& cudnn, cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                    cudnnBackendDescriptor_t pack, cudnnStatus_t status, int64_t start,
+                    bool fills_cuda_graph) {
+  if (!is_recording()) return;
+  fenced([&] {
+    PlanCall call{plan, occasion_of(cudnn, handle, status)};
+    call.occasion.captured |= fills_cuda_graph;
+    record_call(call, pack, start);
+  });
 }
 
 }  // namespace
 
-[[gnu::hot]] cudnnStatus_t on_create_descriptor(const Cudnn&,
-                                                decltype(&cudnnBackendCreateDescriptor) real,
-                                                cudnnBackendDescriptorType_t type,
-                                                cudnnBackendDescriptor_t* descriptor) {
+void record_call(const PlanCall& call, cudnnBackendDescriptor_t pack, int64_t start) {
+  if (!is_recording()) return;
+  fenced([&] {
+    ThreadState& thread = this_thread();
+    const PlanSite* found = thread.plan_sites.find(call);
+    if (!found || found->destructions != count_of(steady_process.destructions)) {
+      found = check_site(thread, call, found);
+    }
+    if (found) {
+      thread.recorder.call(found->site, start, is_same_pack(pack));
+      steady_thread.last_calls_pack = pack;
+    } else if (static constinit std::atomic_flag reported;
+               call.occasion.status == CUDNN_STATUS_SUCCESS && !reported.test_and_set()) {
+      warn("a plan was made where the shim could not see it; its calls are not recorded");
+    }
+  });
+}
+
+cudnnStatus_t on_create_descriptor(const Cudnn&, decltype(&cudnnBackendCreateDescriptor) real,
+                                   cudnnBackendDescriptorType_t type,
+                                   cudnnBackendDescriptor_t* descriptor) {
   const cudnnStatus_t status = real(type, descriptor);
   if (status != CUDNN_STATUS_SUCCESS) return status;
-  // Another thread may have destroyed the pack that had this address.
-  if (*descriptor == last_calls_pack) last_calls_pack = nullptr;
-  if (type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR) {
-    newest_pack = *descriptor;
-  } else {
-    newest_pack = nullptr;
-    fenced([&] { add_node(*descriptor, type); });
-  }
+  ++steady_process.creations;
+  fenced([&] { add_node(*descriptor, type); });
   return status;
 }
 
-[[gnu::hot]] cudnnStatus_t on_destroy_descriptor(const Cudnn&,
-                                                 decltype(&cudnnBackendDestroyDescriptor) real,
-                                                 cudnnBackendDescriptor_t descriptor) {
-  if (descriptor == last_calls_pack) last_calls_pack = nullptr;
-  if (descriptor == newest_pack) {
-    newest_pack = nullptr;
-    return real(descriptor);
-  }
+cudnnStatus_t on_destroy_descriptor(const Cudnn&, decltype(&cudnnBackendDestroyDescriptor) real,
+                                    cudnnBackendDescriptor_t descriptor) {
   // First, since another thread may be given the address as soon as cuDNN is done with it.
   fenced([&] {
     const std::shared_ptr<Node> node = remove_node(descriptor);
     if (!node || !node->plan || node->plan->site == 0) return;
-    ++destructions;
-    if (has_begun_trace()) this_thread().recorder.write({.plan_destroyed = node->plan->site});
+    ++steady_process.destructions;
+    if (node->plan->process != getpid()) return;
+    this_thread().recorder.write({.plan_destroyed = node->plan->site});
   });
   return real(descriptor);
 }
 
-[[gnu::hot]] cudnnStatus_t on_set_attribute(const Cudnn& cudnn,
-                                            decltype(&cudnnBackendSetAttribute) real,
-                                            cudnnBackendDescriptor_t descriptor,
-                                            cudnnBackendAttributeName_t name,
-                                            cudnnBackendAttributeType_t type, int64_t count,
-                                            const void* elements) {
+cudnnStatus_t on_set_attribute(const Cudnn& cudnn, decltype(&cudnnBackendSetAttribute) real,
+                               cudnnBackendDescriptor_t descriptor,
+                               cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                               int64_t count, const void* elements) {
   const cudnnStatus_t status = real(descriptor, name, type, count, elements);
-  if (is_pack_attribute(name) || status != CUDNN_STATUS_SUCCESS || !elements || count < 1) {
+  if (status != CUDNN_STATUS_SUCCESS || !elements || count < 1) {
     return status;
   }
   fenced([&] {
+    if (name == kOverrideShapes && cudnn.is_recorded) warn_of_overridden_shapes();
     const std::shared_ptr<Node> node = find_node(descriptor);
     if (node) observe_setting(cudnn, *node, name, type, count, elements);
   });
@@ -234,9 +240,8 @@ cudnnStatus_t on_get_attribute(const Cudnn& cudnn, decltype(&cudnnBackendGetAttr
   return status;
 }
 
-[[gnu::hot]] cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) real,
-                                       cudnnBackendDescriptor_t descriptor) {
-  if (descriptor == newest_pack) return real(descriptor);
+cudnnStatus_t on_finalize(const Cudnn& cudnn, decltype(&cudnnBackendFinalize) real,
+                          cudnnBackendDescriptor_t descriptor) {
   const int64_t start = now();
   const cudnnStatus_t status = real(descriptor);
   const int64_t end = now();
@@ -245,23 +250,21 @@ cudnnStatus_t on_get_attribute(const Cudnn& cudnn, decltype(&cudnnBackendGetAttr
   return status;
 }
 
-[[gnu::hot]] cudnnStatus_t on_execute(const Cudnn& cudnn, decltype(&cudnnBackendExecute) real,
-                                      cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
-                                      cudnnBackendDescriptor_t pack) {
-  if (!is_recording()) return real(handle, plan, pack);
+cudnnStatus_t on_execute(const Cudnn& cudnn, decltype(&cudnnBackendExecute) real,
+                         cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                         cudnnBackendDescriptor_t pack) {
   const int64_t start = now();
   const cudnnStatus_t status = real(handle, plan, pack);
-  fenced([&] { record_call(cudnn, handle, plan, pack, status, start, false); });
+  record_call_on(cudnn, handle, plan, pack, status, start, false);
   return status;
 }
 
 cudnnStatus_t on_populate_graph(const Cudnn& cudnn, decltype(&cudnnBackendPopulateCudaGraph) real,
                                 cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                 cudnnBackendDescriptor_t pack, cudaGraph_t graph) {
-  if (!is_recording()) return real(handle, plan, pack, graph);
   const int64_t start = now();
   const cudnnStatus_t status = real(handle, plan, pack, graph);
-  fenced([&] { record_call(cudnn, handle, plan, pack, status, start, true); });
+  record_call_on(cudnn, handle, plan, pack, status, start, true);
   return status;
 }
 

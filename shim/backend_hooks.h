@@ -2,9 +2,18 @@
 #pragma once
 
 #include "shim/real_cudnn.h"
+#include "shim/thread_state.h"
 
 namespace cudnntrace::shim {
 
+// Of a plan's execution that has just returned.
+void record_call(const PlanCall& call, cudnnBackendDescriptor_t pack, int64_t start);
+
+inline bool is_same_pack(cudnnBackendDescriptor_t pack) {
+  return all_of(pack != nullptr, pack == steady_thread.last_calls_pack);
+}
+
+// Variant packs are made in steady_calls.h.
 cudnnStatus_t on_create_descriptor(const Cudnn& cudnn, decltype(&cudnnBackendCreateDescriptor) real,
                                    cudnnBackendDescriptorType_t type,
                                    cudnnBackendDescriptor_t* descriptor);

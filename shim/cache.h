@@ -1,42 +1,52 @@
 // A small table of one thread's, which saves a steady call from taking the lock.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <deque>
+#include <memory>
+#include <span>
 #include <type_traits>
-#include <vector>
+#include <utility>
 
 namespace cudnntrace::shim {
 
 // Keys are hashed and compared as bytes. When it is full it starts again, so it stays bounded.
-// Unlike std::unordered_map, it finds a key with no division.
+// Unlike std::unordered_map, it finds a key with no division, and mostly in one cache line.
+// A store may move the values.
 template <class Key, class Value>
 class Cache {
   static_assert(std::has_unique_object_representations_v<Key> && sizeof(Key) % 8 == 0);
 
  public:
   Value* find(const Key& key) {
-    Entry* entry = slot_of(key);
-    return entry ? &entry->value : nullptr;
+    Slot& slot = slot_of(key);
+    return slot.is_taken ? &slot.value : nullptr;
   }
+
+  void prefetch(const Key& key) const { __builtin_prefetch(&slots_[hash_of(key) & mask_]); }
 
   Value& store(const Key& key, Value value) {
     if (Value* known = find(key)) return *known = std::move(value);
-    if (entries_.size() * kSlotsAnEntry >= slots_.size()) make_room();
-    Entry*& slot = slot_of(key);
-    slot = &entries_.emplace_back(Entry{key, std::move(value)});
-    return slot->value;
+    if (++size_ * kSlotsAnEntry > mask_ + 1) make_room();
+    return (slot_of(key) = {key, std::move(value), true}).value;
   }
 
  private:
-  static constexpr size_t kMaxEntries = 8192;
-  static constexpr size_t kSlotsAnEntry = 8;
-
-  struct Entry {
-    Key key;
-    Value value;
+  struct alignas(64) Slot {
+    Key key{};
+    Value value{};
+    bool is_taken = false;
   };
+
+  static constexpr size_t kMaxBytes = size_t{4} << 20;
+  static constexpr size_t kSlotsAnEntry = 4;
+
+  static uint64_t word_of(const Key& key, size_t at) {
+    uint64_t word = 0;
+    std::memcpy(&word, reinterpret_cast<const char*>(&key) + at, sizeof word);
+    return word;
+  }
 
   // The products do not wait for each other, unlike the rounds of a general hash.
   static uint64_t hash_of(const Key& key) {
@@ -44,30 +54,47 @@ class Cache {
     uint64_t sum = 0, factor = kOdd;
 #pragma GCC unroll 64
     for (size_t at = 0; at < sizeof(Key); at += sizeof sum, factor *= kOdd) {
-      uint64_t word = 0;
-      std::memcpy(&word, reinterpret_cast<const char*>(&key) + at, sizeof word);
-      sum += word * factor;
+      sum += word_of(key, at) * factor;
     }
     return (sum ^ sum >> 32) * kOdd >> 32;
   }
 
+  static bool are_equal(const Key& one, const Key& other) {
+    uint64_t difference = 0;
+#pragma GCC unroll 64
+    for (size_t at = 0; at < sizeof(Key); at += sizeof difference) {
+      difference |= word_of(one, at) ^ word_of(other, at);
+    }
+    return difference == 0;
+  }
+
   // The key's, or the empty one where it belongs.
-  Entry*& slot_of(const Key& key) {
+  Slot& slot_of(const Key& key) {
     for (uint64_t index = hash_of(key);; ++index) {
-      Entry*& slot = slots_[index & (slots_.size() - 1)];
-      if (!slot || std::memcmp(&slot->key, &key, sizeof(Key)) == 0) return slot;
+      Slot& slot = slots_[index & mask_];
+      if (are_equal(slot.key, key) || !slot.is_taken) [[likely]]
+        return slot;
     }
   }
 
   void make_room() {
-    const bool is_full = entries_.size() >= kMaxEntries;
-    slots_ = std::vector<Entry*>(is_full ? slots_.size() : 2 * slots_.size());
-    if (is_full) entries_.clear();
-    for (Entry& entry : entries_) slot_of(entry.key) = &entry;
+    const size_t count = mask_ + 1;
+    if (2 * count * sizeof(Slot) > kMaxBytes) {
+      // In place: large aligned blocks, freed among small ones, would splinter the host's heap.
+      std::fill_n(slots_.get(), count, Slot{});
+      size_ = 1;
+      return;
+    }
+    const auto old = std::exchange(slots_, std::make_unique<Slot[]>(2 * count));
+    mask_ = 2 * count - 1;
+    for (Slot& slot : std::span(old.get(), count)) {
+      if (slot.is_taken) slot_of(slot.key) = std::move(slot);
+    }
   }
 
-  std::deque<Entry> entries_;
-  std::vector<Entry*> slots_ = std::vector<Entry*>(kSlotsAnEntry);  // A power of two of them.
+  std::unique_ptr<Slot[]> slots_ = std::make_unique<Slot[]>(kSlotsAnEntry);
+  uint32_t mask_ = kSlotsAnEntry - 1;  // There is a power of two of slots.
+  uint32_t size_ = 0;
 };
 
 }  // namespace cudnntrace::shim

@@ -16,11 +16,12 @@ struct Shortlist;
 
 // What a call needs to know of a finalized plan.
 struct Plan {
-  uint64_t number = 0;  // No other plan of this process has it.
+  uint32_t number = 0;  // Tells it from the earlier plans at its address.
   std::shared_ptr<const Subject> subject;
   std::optional<Choice> choice;
   std::optional<int64_t> workspace_bytes;
   std::atomic<uint32_t> site{0};  // One at which it has run; 0 for none.
+  std::atomic<int> process{0};    // Whose trace has that site: a forked child begins its own.
 };
 
 // A descriptor that the program may since have destroyed.

@@ -93,7 +93,7 @@ const Device& kept(const Cudnn& cudnn, int32_t number, const std::string& key_js
   // The driver's name is the one that the analyzer writes into a tuning file.
   std::string name = name_from_driver(number);
   if (name.empty()) name = name_in(json);
-  const trace::Environment environment{name, json, cudnn.version, cudnn.path};
+  const trace::Environment environment{name, json, cudnn.version, std::string(cudnn.path)};
   const Device device{&cudnn, std::max(number, 0), name, encode(environment)};
   return Locked<Devices>()->try_emplace(key, device).first->second;
 }
@@ -114,13 +114,16 @@ const Device& described_device(const Cudnn& cudnn, cudnnBackendDescriptor_t desc
   return kept(cudnn, kNoContext, json, [&]() -> const std::string& { return json; });
 }
 
-bool is_capturing(cudaStream_t stream) {
+bool is_capturing(cudaStream_t stream) noexcept {
   // The default stream cannot be captured, and asking about it during a capture is an error.
   if (!stream || stream == CU_STREAM_LEGACY) return false;
   const Driver* cuda = driver.load(std::memory_order_acquire);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return cuda && cuda->is_capturing && cuda->is_capturing(stream, &status) == CUDA_SUCCESS &&
-         status != CU_STREAM_CAPTURE_STATUS_NONE;
+  const int host_errno = errno;
+  const bool is_known =
+      cuda && cuda->is_capturing && cuda->is_capturing(stream, &status) == CUDA_SUCCESS;
+  errno = host_errno;
+  return is_known && status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 }  // namespace cudnntrace::shim

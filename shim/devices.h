@@ -23,6 +23,14 @@ const Device& current_device(const Cudnn& cudnn, bool has_handle);
 // That of a finalized DEVICEPROP descriptor of the program's.
 const Device& described_device(const Cudnn& cudnn, cudnnBackendDescriptor_t description);
 
-bool is_capturing(cudaStream_t stream);
+// Leaves errno as it was.
+bool is_capturing(cudaStream_t stream) noexcept;
+
+// Of a call on that stream that has just returned.
+inline bool was_captured(cudaStream_t stream, cudnnStatus_t status) {
+  if (!stream) [[likely]]
+    return false;
+  return status == CUDNN_STATUS_SUCCESS && is_capturing(stream);
+}
 
 }  // namespace cudnntrace::shim

@@ -32,7 +32,7 @@ __attribute__((noinline)) void* look_up_hooked(void* handle, const char* name) {
     if (cudnn) entry = entry_point(*cudnn, name);
   });
   // The last look-up leaves dlerror() as the program's own would have.
-  if (!cudnn) return real_dlsym()(handle, name);
+  if (!cudnn) return next_dlsym()(handle, name);
   if (!entry) {
     real_dlsym()(RTLD_NEXT, name);
   } else {
@@ -49,7 +49,8 @@ extern "C" __attribute__((used, no_sanitize("address", "thread"))) Dlsym
 shim_route_dlsym(void* handle, const char* name) {
   const bool may_be_hooked = handle != RTLD_NEXT && name && name[0] == 'c' && name[1] == 'u' &&
                              name[2] == 'd' && name[3] == 'n';
-  return may_be_hooked && !inside_hook && is_hooked(name) ? look_up_hooked : real_dlsym();
+  return may_be_hooked && !steady_thread.is_inside_hook && is_hooked(name) ? look_up_hooked
+                                                                           : next_dlsym();
 }
 
 }  // namespace cudnntrace::shim

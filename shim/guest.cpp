@@ -1,14 +1,39 @@
 #include "shim/guest.h"
 
+#include <unwind.h>
+
 #include <atomic>
 
 #include "shim/messages.h"
 
 namespace cudnntrace::shim {
+namespace {
 
-std::mutex& process_mutex() {
-  static constinit std::mutex mutex;
+constinit thread_local std::atomic<bool> uses_mutex{false};
+
+}  // namespace
+
+void ProcessMutex::lock() {
+  uses_mutex.store(true, std::memory_order_relaxed);
+  mutex_.lock();
+}
+
+void ProcessMutex::unlock() {
+  mutex_.unlock();
+  uses_mutex.store(false, std::memory_order_relaxed);
+}
+
+bool ProcessMutex::is_in_use_here() { return uses_mutex.load(std::memory_order_relaxed); }
+
+ProcessMutex& process_mutex() {
+  static constinit ProcessMutex mutex;
   return mutex;
+}
+
+// Our own copy of the unwinder sets itself up when it first begins a walk, and aborts if it is
+// handed another's before that.
+void prepare_unwinder() {
+  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
 }
 
 void report_failure(const std::exception& error) {

@@ -14,7 +14,9 @@ namespace {
 using Handles = std::unordered_map<cudnnHandle_t, std::shared_ptr<Handle>>;
 
 void forget(cudnnHandle_t raw) {
-  if (Locked<Handles>()->erase(raw) != 0) ++destructions;
+  if (Locked<Handles>()->erase(raw) == 0) return;
+  ++steady_process.destructions;
+  ++steady_process.context_changes;
 }
 
 std::shared_ptr<Handle> find_or_add(const Cudnn& cudnn, cudnnHandle_t raw) {
@@ -24,18 +26,25 @@ std::shared_ptr<Handle> find_or_add(const Cudnn& cudnn, cudnnHandle_t raw) {
   return raw ? Locked<Handles>()->try_emplace(raw, added).first->second : added;
 }
 
-[[gnu::hot]] Handle& handle_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t raw) {
-  const uint64_t count = destructions.load(std::memory_order_relaxed);
-  const auto fits = [&](const KnownHandle* known) {
-    return known && known->raw == raw && known->cudnn == &cudnn && known->destructions == count;
-  };
-  if (!fits(&thread.last_handle)) [[unlikely]] {
-    const KnownHandle* known = thread.handles.find(raw);
-    thread.last_handle =
-        fits(known) ? *known
-                    : thread.handles.store(raw, {raw, &cudnn, count, find_or_add(cudnn, raw)});
+Handle& handle_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t raw) {
+  const uint64_t destructions = count_of(steady_process.destructions);
+  const KnownHandle* known = thread.handles.find(raw);
+  if (known && known->cudnn == &cudnn && known->destructions == destructions) return *known->handle;
+  Handle& handle =
+      *thread.handles.store(raw, {&cudnn, destructions, find_or_add(cudnn, raw)}).handle;
+  const ThreadState* first = nullptr;
+  if (!handle.first_user.compare_exchange_strong(first, &thread) && first != &thread) {
+    handle.has_several_users = true;
   }
-  return *thread.last_handle.handle;
+  return handle;
+}
+
+// Gives the thread its state too, which a steady call takes for granted.
+Handle& enter_context(const Cudnn& cudnn, cudnnHandle_t raw) {
+  const uint64_t changes = steady_process.context_changes;
+  Handle& handle = handle_of(this_thread(), cudnn, raw);
+  steady_thread.context = {&cudnn, raw, changes, &current_model(), handle.device, handle.stream};
+  return handle;
 }
 
 }  // namespace
@@ -65,14 +74,17 @@ cudnnStatus_t on_destroy_handle(const Cudnn&, decltype(&cudnnDestroy) real, cudn
   return real(handle);
 }
 
-[[gnu::hot]] cudnnStatus_t on_set_stream(const Cudnn& cudnn, decltype(&cudnnSetStream) real,
-                                         cudnnHandle_t handle, cudaStream_t stream) {
+cudnnStatus_t on_set_stream(const Cudnn& cudnn, decltype(&cudnnSetStream) real,
+                            cudnnHandle_t handle, cudaStream_t stream) {
   const cudnnStatus_t status = real(handle, stream);
-  if (status == CUDNN_STATUS_SUCCESS && cudnn.is_recorded) {
-    fenced([&] {
-      handle_of(this_thread(), cudnn, handle).stream.store(stream, std::memory_order_relaxed);
-    });
-  }
+  if (status != CUDNN_STATUS_SUCCESS) return status;
+  fenced([&] {
+    Handle& known = enter_context(cudnn, handle);
+    if (steady_thread.context.stream == stream) return;
+    steady_thread.context.stream = stream;
+    known.stream.store(stream, std::memory_order_relaxed);
+    if (known.has_several_users) ++steady_process.context_changes;
+  });
   return status;
 }
 
@@ -80,12 +92,11 @@ const Device& device_of(const Cudnn& cudnn, cudnnHandle_t handle) {
   return *find_or_add(cudnn, handle)->device;
 }
 
-[[gnu::hot]] Occasion occasion_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t handle,
-                                  cudnnStatus_t status) {
-  const Handle& known = handle_of(thread, cudnn, handle);
-  cudaStream_t stream = known.stream.load(std::memory_order_relaxed);
-  return {&current_model(), known.device, stream, status,
-          stream && status == CUDNN_STATUS_SUCCESS && is_capturing(stream)};
+Occasion occasion_of(const Cudnn& cudnn, cudnnHandle_t handle, cudnnStatus_t status) {
+  if (!is_in_context(cudnn, handle)) enter_context(cudnn, handle);
+  const HandleContext& context = steady_thread.context;
+  return {context.model, context.device, context.stream, status,
+          was_captured(context.stream, status)};
 }
 
 }  // namespace cudnntrace::shim

@@ -18,7 +18,6 @@ cudnnStatus_t on_set_stream(const Cudnn& cudnn, decltype(&cudnnSetStream) real,
 const Device& device_of(const Cudnn& cudnn, cudnnHandle_t handle);
 
 // Of a call that has just returned.
-Occasion occasion_of(ThreadState& thread, const Cudnn& cudnn, cudnnHandle_t handle,
-                     cudnnStatus_t status);
+Occasion occasion_of(const Cudnn& cudnn, cudnnHandle_t handle, cudnnStatus_t status);
 
 }  // namespace cudnntrace::shim

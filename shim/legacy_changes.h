@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "shim/legacy_call.h"
+#include "shim/steady_state.h"
 
 namespace cudnntrace::shim {
 
@@ -16,11 +17,9 @@ inline std::atomic<uint32_t>& changes_of(const void* descriptor) {
   return counters[reinterpret_cast<uintptr_t>(descriptor) * 0x9e3779b97f4a7c15 >> (64 - kBits)];
 }
 
-// A program that convolves through the graph API alone is spared the counting.
-inline constinit std::atomic<bool> are_changes_counted{false};
-
 inline uint32_t count_changes(const Operands& operands) {
-  if (!are_changes_counted.load(std::memory_order_relaxed)) are_changes_counted = true;
+  std::atomic<bool>& counts = steady_process.counts_legacy_changes;
+  if (!counts.load(std::memory_order_relaxed)) counts = true;
   const auto of = [](const void* one) { return changes_of(one).load(std::memory_order_relaxed); };
   return of(operands.x) + of(operands.w) + of(operands.convolution) + of(operands.y);
 }
@@ -34,8 +33,9 @@ void count_change(Argument argument) {
   }
 }
 
-[[gnu::hot]] cudnnStatus_t on_descriptor_change(const Cudnn&, auto real, auto... arguments) {
-  if (are_changes_counted.load(std::memory_order_relaxed)) (count_change(arguments), ...);
+cudnnStatus_t on_descriptor_change(auto real, auto... arguments) {
+  if (steady_process.counts_legacy_changes.load(std::memory_order_relaxed)) [[unlikely]]
+    (count_change(arguments), ...);
   return real(arguments...);
 }
 

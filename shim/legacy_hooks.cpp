@@ -1,10 +1,31 @@
 #include "shim/legacy_hooks.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "shim/handles.h"
 #include "shim/legacy_changes.h"
 
 namespace cudnntrace::shim {
 namespace {
+
+// A change of the signal mask reads the new one before it finds that the request makes no sense.
+bool is_readable(const void* address) {
+  constexpr uintptr_t kMaskBytes = 8;
+  const uintptr_t aligned = reinterpret_cast<uintptr_t>(address) & ~(kMaskBytes - 1);
+  return aligned && syscall(SYS_rt_sigprocmask, -1, aligned, nullptr, kMaskBytes) != 0 &&
+         errno != EFAULT;
+}
+
+// cuDNN may have refused the call before it came to them, and they may point into the GPU.
+bool can_read_scalars(const void* alpha, const void* beta, cudnnStatus_t status) {
+  static constinit thread_local std::pair<const void*, const void*> last_readable{};
+  if (!alpha || !beta) return false;
+  if (status == CUDNN_STATUS_SUCCESS || last_readable == std::pair(alpha, beta)) return true;
+  if (!is_readable(alpha) || !is_readable(beta)) return false;
+  last_readable = {alpha, beta};
+  return true;
+}
 
 // Completes the call, whose descriptors have been read, with its scalars.
 uint32_t site_of(ThreadState& thread, LegacyCall& call, const void* alpha, const void* beta,
@@ -21,31 +42,32 @@ uint32_t site_of(ThreadState& thread, LegacyCall& call, const void* alpha, const
 template <class Read>
 void record(const Cudnn& cudnn, cudnnHandle_t handle, const void* alpha, const void* beta,
             cudnnStatus_t status, int64_t start, const Read& read) {
-  if (!is_recording() || !alpha || !beta) return;
+  if (!is_recording()) return;
   fenced([&] {
+    if (!can_read_scalars(alpha, beta, status)) return;
     LegacyCall call{};
     if (!read(call)) return;
     ThreadState& thread = this_thread();
-    const Occasion occasion = occasion_of(thread, cudnn, handle, status);
+    const Occasion occasion = occasion_of(cudnn, handle, status);
     thread.recorder.call(site_of(thread, call, alpha, beta, occasion), start, false);
   });
 }
 
 }  // namespace
 
-[[gnu::hot]] void record_convolution(const Cudnn& cudnn, cudnnHandle_t handle,
-                                     const Operands& operands, const void* alpha, const void* beta,
-                                     int algorithm, size_t workspace_bytes, cudnnStatus_t status,
-                                     int64_t start) {
-  if (!is_recording() || !alpha || !beta) return;
+void record_convolution(const Cudnn& cudnn, cudnnHandle_t handle, const Operands& operands,
+                        const void* alpha, const void* beta, int algorithm, size_t workspace_bytes,
+                        cudnnStatus_t status, int64_t start) {
+  if (!is_recording()) return;
   fenced([&] {
+    if (!can_read_scalars(alpha, beta, status)) return;
     ThreadState& thread = this_thread();
     const uint64_t alignments = alignment_of(operands.x_data) << 16 |
                                 alignment_of(operands.w_data) << 8 | alignment_of(operands.y_data);
     const LegacyArguments arguments{
         operands.x, operands.w,      operands.convolution,
         operands.y, operands.op,     algorithm,
-        alignments, workspace_bytes, occasion_of(thread, cudnn, handle, status)};
+        alignments, workspace_bytes, occasion_of(cudnn, handle, status)};
     const uint32_t changes = count_changes(operands);
     LegacyShortcut* known = thread.legacy_shortcuts.find(arguments);
     if (!known || known->changes != changes ||

@@ -34,7 +34,7 @@ cudnnStatus_t on_convolution(const Cudnn& cudnn, auto real, cudnnHandle_t handle
                              cudnnConvolutionDescriptor_t convolution, auto algorithm,
                              void* workspace, size_t workspace_bytes, const void* beta, auto out,
                              void* out_data) {
-  const int64_t start = is_recording() ? now() : 0;
+  const int64_t start = cudnn.is_recorded ? steady_thread.clock.now() : 0;
   const cudnnStatus_t status = real(handle, alpha, a, a_data, b, b_data, convolution, algorithm,
                                     workspace, workspace_bytes, beta, out, out_data);
   record_convolution(cudnn, handle, operands_of(a, a_data, b, b_data, convolution, out, out_data),

@@ -1,9 +1,11 @@
 // What happens when the shim is loaded, when its host forks, and when the host exits.
 #include <pthread.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <string>
 
+#include "shim/files.h"
 #include "shim/guest.h"
 #include "shim/loaded_objects.h"
 #include "shim/messages.h"
@@ -17,7 +19,27 @@ namespace {
 // From the format of cuDNN's log.
 constexpr std::string_view kCudnnFingerprint = "GPU=%d; Handle=%p; StreamId=%p";
 
+constexpr size_t kMaxMapsBytes = size_t{16} << 20;
+
+// A crash handler may fork while its own thread is in the middle of the shim's work.
+constinit thread_local bool has_locked_for_fork = false;
+constinit bool is_forked_child = false;
+
+void before_fork() {
+  has_locked_for_fork = !ProcessMutex::is_in_use_here();
+  if (has_locked_for_fork) process_mutex().lock();
+}
+
+void after_fork_in_parent() {
+  if (has_locked_for_fork) process_mutex().unlock();
+}
+
 void after_fork_in_child() {
+  is_forked_child = true;
+  if (!has_locked_for_fork) {
+    steady_process.has_stopped_recording = true;
+    return;
+  }
   process_mutex().unlock();
   fenced([] {
     forget_parents_threads();
@@ -31,11 +53,23 @@ void explain(std::string_view kind, const std::string& reason) {
   leave_note(kind, text);
 }
 
+// Unlike the loader's list, the kernel's also has what dlmopen loaded.
+bool is_cudnn_loaded() {
+  if (std::ranges::any_of(loaded_objects(), &LoadedObject::is_part_of_cudnn)) return true;
+  try {
+    return read_file("/proc/self/maps", kMaxMapsBytes).find("/libcudnn.so") != std::string::npos;
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
 void explain_empty_trace() {
-  for (const LoadedObject& object : loaded_objects()) {
-    if (object.is_part_of_cudnn() || has_begun_trace()) {
-      return explain("idle", "cuDNN was loaded and ran no convolution");
-    }
+  const std::string idle = "cuDNN was loaded and ran no convolution";
+  if (has_begun_trace()) return explain("idle", idle);
+  if (is_cudnn_loaded()) {
+    return explain("idle", idle +
+                               " that a preload can see (RTLD_DEEPBIND, dlmopen and an earlier "
+                               "preload's dlsym hide calls)");
   }
   if (const auto holder = object_holding(kCudnnFingerprint)) {
     return explain("static", "cuDNN is linked statically into " +
@@ -49,12 +83,13 @@ __attribute__((constructor)) void on_load() {
   fenced([] {
     remember_start_folder();
     start_clock();
-    pthread_atfork([] { process_mutex().lock(); }, [] { process_mutex().unlock(); },
-                   after_fork_in_child);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
   });
 }
 
 __attribute__((destructor)) void on_unload() {
+  // Its parent explains. Here the loader's lock may be held by a thread that the fork left behind.
+  if (is_forked_child) return;
   fenced([] {
     const bool records = switch_setting("CUDNNTRACE_RECORD").value_or(true);
     if (records && is_trace_empty() && (is_verbose() || wants_notes())) explain_empty_trace();

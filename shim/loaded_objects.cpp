@@ -14,10 +14,12 @@ namespace cudnntrace::shim {
 namespace {
 
 LoadedObject describe(const dl_phdr_info& info) {
-  LoadedObject object{.path = info.dlpi_name ? info.dlpi_name : "", .begin = UINTPTR_MAX};
+  LoadedObject object{
+      .path = info.dlpi_name ? info.dlpi_name : "", .begin = UINTPTR_MAX, .offset = info.dlpi_addr};
   for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
-    if (segment.p_type != PT_LOAD) continue;
     const uintptr_t begin = info.dlpi_addr + segment.p_vaddr;
+    if (segment.p_type == PT_DYNAMIC) object.dynamic_section = begin;
+    if (segment.p_type != PT_LOAD) continue;
     object.begin = std::min(object.begin, begin);
     object.end = std::max(object.end, begin + segment.p_memsz);
   }
@@ -48,16 +50,28 @@ bool holds(const dl_phdr_info& info, std::string_view text) {
   });
 }
 
+bool is_named(const LoadedObject& object, std::initializer_list<std::string_view> beginnings) {
+  const std::string_view name = file_name(object.path);
+  return std::ranges::any_of(beginnings, [name](auto one) { return name.starts_with(one); });
+}
+
+// Reading these would page in hundreds of megabytes.
+bool is_part_of_cuda(const LoadedObject& object) {
+  return is_named(object, {"libcuda.", "libcublas", "libcufft", "libcurand", "libcusolver",
+                           "libcusparse", "libnccl", "libnvidia-", "libnvJitLink", "libnvrtc"});
+}
+
 }  // namespace
 
+bool LoadedObject::is_main_part_of_cudnn() const {
+  return is_named(*this, {"libcudnn.", "libcudnn-"});
+}
+
+// Clients have such names too (libcudnn_plugin.so), so the parts are listed.
 bool LoadedObject::is_part_of_cudnn() const {
-  const std::string_view name = file_name(path);
-  // Clients have such names too (libcudnn_plugin.so), so the parts are listed.
-  for (const std::string_view part :
-       {".", "-", "_graph", "_ops", "_cnn", "_adv", "_engines", "_heuristic"}) {
-    if (name.starts_with("libcudnn" + std::string(part))) return true;
-  }
-  return false;
+  return is_main_part_of_cudnn() ||
+         is_named(*this, {"libcudnn_graph", "libcudnn_ops", "libcudnn_cnn", "libcudnn_adv",
+                          "libcudnn_engines", "libcudnn_heuristic"});
 }
 
 bool LoadedObject::is_shim() const {
@@ -91,7 +105,8 @@ std::optional<LoadedObject> object_at(const void* address) {
 std::optional<LoadedObject> object_holding(std::string_view text) {
   std::optional<LoadedObject> found;
   visit_objects([&](const dl_phdr_info& info) {
-    if (LoadedObject object = describe(info); !object.is_shim() && holds(info, text)) {
+    if (LoadedObject object = describe(info);
+        !object.is_shim() && !is_part_of_cuda(object) && holds(info, text)) {
       found = std::move(object);
     }
     return found.has_value();
@@ -110,6 +125,16 @@ __attribute__((no_sanitize("address", "thread"))) Dlsym real_dlsym() {
     found = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
 #endif
     __atomic_store_n(&real, found, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<Dlsym>(found);
+}
+
+__attribute__((no_sanitize("address", "thread"))) Dlsym next_dlsym() {
+  static void* next = nullptr;
+  void* found = __atomic_load_n(&next, __ATOMIC_RELAXED);
+  if (!found) {
+    found = real_dlsym()(RTLD_NEXT, "dlsym");
+    __atomic_store_n(&next, found, __ATOMIC_RELAXED);
   }
   return reinterpret_cast<Dlsym>(found);
 }

@@ -13,8 +13,12 @@ struct LoadedObject {
   std::string path;  // Empty for the program.
   uintptr_t begin = 0;
   uintptr_t end = 0;
+  uintptr_t offset = 0;  // From the addresses in the file to those in memory.
+  uintptr_t dynamic_section = 0;
 
-  // libcudnn.so.9, libcudnn_graph.so.9, or a wheel's libcudnn-1a2b3c.so.9.
+  // libcudnn.so.9, or a wheel's libcudnn-1a2b3c.so.9.
+  bool is_main_part_of_cudnn() const;
+  // Those, and such as libcudnn_graph.so.9.
   bool is_part_of_cudnn() const;
   bool is_shim() const;
   // A handle for dlsym, which keeps the object loaded until dlclose. Loads nothing.
@@ -24,14 +28,16 @@ struct LoadedObject {
 std::vector<LoadedObject> loaded_objects();
 std::optional<LoadedObject> object_at(const void* address);
 
-// The first object but the shim whose read-only data holds the text.
+// The first object but the shim and CUDA's libraries whose read-only data holds the text.
 std::optional<LoadedObject> object_holding(std::string_view text);
 
-// The C library's dlsym, past the shim's own.
 using Dlsym = void* (*)(void* handle, const char* name);
+// The C library's.
 Dlsym real_dlsym();
+// The one that the program would reach without the shim: another tool may hook it too.
+Dlsym next_dlsym();
 
-// The same, but a failure leaves nothing for the host's dlerror().
+// As real_dlsym(), but a failure leaves nothing for the host's dlerror().
 void* find_symbol(void* handle, const char* name);
 
 }  // namespace cudnntrace::shim

@@ -84,7 +84,7 @@ const trace::Model* kept(const trace::Model& model) {
 
 }  // namespace
 
-[[gnu::hot]] const trace::Model& current_model() {
+const trace::Model& current_model() {
   const trace::Model* model = current.load(std::memory_order_acquire);
   if (model) return *model;
   const trace::Model* const usual = kept(default_model());
@@ -93,6 +93,7 @@ const trace::Model* kept(const trace::Model& model) {
 
 void set_model(std::string_view name) {
   current = name.empty() ? nullptr : kept({std::string(name.substr(0, kMaxNameBytes)), true});
+  ++steady_process.context_changes;
 }
 
 }  // namespace cudnntrace::shim

@@ -4,7 +4,7 @@
 #include <cudnn.h>
 
 #include <cstdint>
-#include <string>
+#include <string_view>
 
 // cuDNN 8 removed these. The int is a preference: 0 no workspace, 1 fastest, 2 within the limit.
 extern "C" {
@@ -29,8 +29,8 @@ cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t, cudnnBackendDescripto
                                             cudnnBackendDescriptor_t, cudaGraph_t);
 }
 
-// To hook another function, add X(its name, how many parameters it has, the hook). A hook takes the
-// Cudnn, the real function and the arguments.
+// To hook another function, add X(its name, how many parameters it has, the hook) to
+// CUDNNTRACE_OTHERS. A hook takes the Cudnn, the real function and the arguments.
 // clang-format off
 #define CUDNNTRACE_DIRECTION(X, direction)                               \
   X(cudnnConvolution##direction, 13, on_convolution)                     \
@@ -39,41 +39,45 @@ cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t, cudnnBackendDescripto
   X(cudnnFindConvolution##direction##Algorithm, 8, on_find_algorithms)   \
   X(cudnnFindConvolution##direction##AlgorithmEx, 13, on_find_algorithms_ex)
 
-// All that can change a descriptor of a legacy convolution.
-#define CUDNNTRACE_CHANGES(X)                                            \
-  X(cudnnSetTensor4dDescriptor, 7, on_descriptor_change)                 \
-  X(cudnnSetTensor4dDescriptorEx, 10, on_descriptor_change)              \
-  X(cudnnSetTensorNdDescriptor, 5, on_descriptor_change)                 \
-  X(cudnnSetTensorNdDescriptorEx, 5, on_descriptor_change)               \
-  X(cudnnSetFilter4dDescriptor, 7, on_descriptor_change)                 \
-  X(cudnnSetFilterNdDescriptor, 5, on_descriptor_change)                 \
-  X(cudnnSetConvolution2dDescriptor, 9, on_descriptor_change)            \
-  X(cudnnSetConvolutionNdDescriptor, 7, on_descriptor_change)            \
-  X(cudnnSetConvolutionGroupCount, 2, on_descriptor_change)              \
-  X(cudnnSetConvolutionMathType, 2, on_descriptor_change)                \
-  X(cudnnSetConvolutionReorderType, 2, on_descriptor_change)             \
-  X(cudnnInitTransformDest, 4, on_descriptor_change)                     \
-  X(cudnnDeriveBNTensorDescriptor, 3, on_descriptor_change)              \
-  X(cudnnDeriveNormTensorDescriptor, 5, on_descriptor_change)            \
-  X(cudnnGetFoldedConvBackwardDataDescriptors, 14, on_descriptor_change)
+// What a framework calls in every step. Each of these hooks has a shortcut in steady_calls.h.
+#define CUDNNTRACE_STEADY(X)                                 \
+  X(cudnnSetStream, 2, on_set_stream)                        \
+  X(cudnnBackendCreateDescriptor, 2, on_create_descriptor)   \
+  X(cudnnBackendSetAttribute, 5, on_set_attribute)           \
+  X(cudnnBackendFinalize, 1, on_finalize)                    \
+  X(cudnnBackendExecute, 3, on_execute)                      \
+  X(cudnnBackendDestroyDescriptor, 1, on_destroy_descriptor)
 
-#define CUDNNTRACE_HOOKED(X)                                        \
-  X(cudnnSetStream, 2, on_set_stream)                               \
-  X(cudnnBackendCreateDescriptor, 2, on_create_descriptor)          \
-  X(cudnnBackendDestroyDescriptor, 1, on_destroy_descriptor)        \
-  X(cudnnBackendSetAttribute, 5, on_set_attribute)                  \
-  X(cudnnBackendFinalize, 1, on_finalize)                           \
-  X(cudnnBackendExecute, 3, on_execute)                             \
+// All that can change a descriptor of a legacy convolution.
+#define CUDNNTRACE_CHANGES(X)                     \
+  X(cudnnSetTensorNdDescriptor, 5)                \
+  X(cudnnSetTensorNdDescriptorEx, 5)              \
+  X(cudnnSetTensor4dDescriptor, 7)                \
+  X(cudnnSetTensor4dDescriptorEx, 10)             \
+  X(cudnnSetFilter4dDescriptor, 7)                \
+  X(cudnnSetFilterNdDescriptor, 5)                \
+  X(cudnnSetConvolution2dDescriptor, 9)           \
+  X(cudnnSetConvolutionNdDescriptor, 7)           \
+  X(cudnnSetConvolutionGroupCount, 2)             \
+  X(cudnnSetConvolutionMathType, 2)               \
+  X(cudnnSetConvolutionReorderType, 2)            \
+  X(cudnnInitTransformDest, 4)                    \
+  X(cudnnDeriveBNTensorDescriptor, 3)             \
+  X(cudnnDeriveNormTensorDescriptor, 5)           \
+  X(cudnnGetFoldedConvBackwardDataDescriptors, 14)
+
+#define CUDNNTRACE_OTHERS(X)                                        \
   X(cudnnCreate, 1, on_create_handle)                               \
   X(cudnnDestroy, 1, on_destroy_handle)                             \
   X(cudnnBackendGetAttribute, 6, on_get_attribute)                  \
   X(cudnnBackendPopulateCudaGraph, 4, on_populate_graph)            \
   X(cudnnConvolutionBiasActivationForward, 18, on_bias_activation)  \
   X(cudnnConvolutionBackwardBias, 7, on_backward_bias)              \
-  CUDNNTRACE_CHANGES(X)                                             \
   CUDNNTRACE_DIRECTION(X, Forward)                                  \
   CUDNNTRACE_DIRECTION(X, BackwardData)                             \
   CUDNNTRACE_DIRECTION(X, BackwardFilter)
+
+#define CUDNNTRACE_HOOKED(X) CUDNNTRACE_STEADY(X) CUDNNTRACE_CHANGES(X) CUDNNTRACE_OTHERS(X)
 
 #define CUDNNTRACE_CALLED(X)                          \
   X(cudnnGetVersion)                                  \
@@ -113,7 +117,7 @@ struct CudnnRole {
 // Lives as long as the process.
 struct alignas(64) Cudnn : CudnnRole, CudnnFunctions {
   int64_t version = 0;
-  std::string path;
+  std::string_view path;
   size_t number = 0;  // Observed ones count from 0.
 };
 

@@ -18,6 +18,7 @@
 #include "shim/guest.h"
 #include "shim/messages.h"
 #include "shim/settings.h"
+#include "shim/trace_file.h"
 
 namespace cudnntrace::shim {
 namespace {
@@ -26,9 +27,9 @@ namespace {
 constexpr size_t kChunkShare = 8;
 constexpr size_t kMaxChunkBytes = size_t{256} << 10;
 constexpr size_t kMaxThreadRecordBytes = 32;
-constexpr size_t kMaxCallBytes = 24;
 // Past this the definitions are forgotten, and those still in use are written anew.
 constexpr size_t kMaxDefinitionBytes = size_t{32} << 20;
+constexpr size_t kTableBytesADefinition = 128;
 
 struct Definition {
   uint32_t id = 0;
@@ -45,14 +46,8 @@ struct Trace {
 
 constinit std::atomic<bool> has_begun{false};
 constinit std::atomic<bool> has_call{false};
-constinit std::atomic<bool> has_stopped{false};
+constinit std::atomic<bool>& has_stopped = steady_process.has_stopped_recording;
 constinit std::atomic<int64_t> start_time{0};
-
-int64_t read_clock(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 std::string framed(std::string_view record) {
   std::string bytes;
@@ -79,6 +74,7 @@ std::string file_stem(const trace::Header& header) {
 
 std::unique_ptr<TraceFile> begin_trace() {
   has_begun = true;
+  choose_clock();
   char host[HOST_NAME_MAX + 1] = "";
   gethostname(host, sizeof host - 1);
   const trace::Header header{product_version(), host, getpid(), rank_from_environment(),
@@ -118,18 +114,9 @@ bool with_file(const Write& write) {
   return !has_stopped;
 }
 
-char* put_field(char* at, trace::Record::Field field, uint64_t value) {
-  *at++ = static_cast<char>(field << 3);
-  return at + protozero::add_varint_to_buffer(at, value);
-}
-
 }  // namespace
 
-[[gnu::hot]] int64_t now() { return read_clock(CLOCK_MONOTONIC); }
-
-[[gnu::hot]] bool is_recording() {
-  return !has_stopped.load(std::memory_order_relaxed) && settings().records;
-}
+bool is_recording() { return !has_stopped.load(std::memory_order_relaxed) && settings().records; }
 
 uint32_t Recorder::define(trace::Site site, std::string_view problem,
                           std::string_view environment) {
@@ -159,7 +146,7 @@ uint32_t Recorder::define(trace::Record::Field field, std::string_view message) 
     if (definition.offset < chunk_.next) return definition.id;
     if (definition.id == 0) {
       definition.id = ++trace->last_id;
-      trace->definition_bytes += key_size;
+      trace->definition_bytes += key_size + kTableBytesADefinition;
     }
     id = definition.id;
   }
@@ -177,15 +164,10 @@ uint32_t Recorder::define(trace::Record::Field field, std::string_view message) 
   return id;
 }
 
-[[gnu::hot]] void Recorder::call(uint32_t site, int64_t time, bool same_pack) {
-  if (!(has_named_thread_ && chunk_.has_room_for(kMaxCallBytes)) && !make_room(kMaxCallBytes))
-    return;
-  char bytes[kMaxCallBytes] = {kRecordField << 3 | 2};
-  char* end = put_field(bytes + 2, trace::Record::kCall, site);
-  end = put_field(end, trace::Record::kAfterNs, advance_to(time));
-  if (same_pack) end = put_field(end, trace::Record::kSamePack, 1);
-  bytes[1] = static_cast<char>(end - bytes - 2);
-  append({bytes, end});
+void Recorder::call(uint32_t site, int64_t time, bool same_pack) {
+  if (try_call(site, time, same_pack) || !make_room(kShortRecordBytes)) return;
+  const ShortRecord record = call_record(site, time, same_pack);
+  append({record.bytes, record.size});
 }
 
 void Recorder::step(const trace::Model& model) {
@@ -217,20 +199,15 @@ void Recorder::write(const trace::Record& record) {
   if (make_room(bytes.size())) append(bytes);
 }
 
-uint64_t Recorder::advance_to(int64_t time) {
-  const int64_t elapsed = std::max<int64_t>(time - time_, 0);
-  time_ += elapsed;
-  return elapsed;
-}
-
 bool Recorder::make_room(size_t bytes) {
   if (has_named_thread_ && chunk_.has_room_for(bytes)) return true;
   if (const size_t needed = bytes + kMaxThreadRecordBytes; !chunk_.has_room_for(needed)) {
     chunk_.unmap();
     chunk_ = {};
-    const size_t wanted = std::min(bytes_reserved_ / kChunkShare, kMaxChunkBytes);
+    const size_t wanted = bytes_reserved_ / kChunkShare;
     if (!with_file([&](TraceFile& file) { chunk_ = file.add_chunk(needed, wanted); })) return false;
-    bytes_reserved_ += chunk_.end - chunk_.next;
+    bytes_reserved_ = std::min(bytes_reserved_ + static_cast<size_t>(chunk_.end - chunk_.next),
+                               kMaxChunkBytes * kChunkShare);
   }
   time_ = std::max(time_, start_time.load());
   const trace::Thread thread{syscall(SYS_gettid), static_cast<uint64_t>(time_ - start_time)};

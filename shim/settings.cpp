@@ -37,7 +37,7 @@ Settings read_settings() {
 
 }  // namespace
 
-[[gnu::hot]] const Settings& settings() {
+const Settings& settings() {
   static const Settings& read = *new Settings(read_settings());
   return read;
 }

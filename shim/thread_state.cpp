@@ -18,11 +18,16 @@ struct Spares {
   std::vector<ThreadState*> states;
 };
 
+void give_up_state() {
+  steady_thread.state = nullptr;
+  steady_thread.context = {};
+}
+
 void Spares::hand_on(void*) {
-  if (!own_state) return;
-  own_state->recorder.change_hands();
-  fenced([] { Locked<Spares>()->states.push_back(own_state); });
-  own_state = nullptr;
+  if (!steady_thread.state) return;
+  steady_thread.state->recorder.change_hands();
+  fenced([] { Locked<Spares>()->states.push_back(steady_thread.state); });
+  give_up_state();
 }
 
 ThreadState* take_spare() {
@@ -36,11 +41,11 @@ ThreadState* take_spare() {
 
 }  // namespace
 
-ThreadState& take_thread_state() { return *(own_state = take_spare()); }
+ThreadState& take_thread_state() { return *(steady_thread.state = take_spare()); }
 
 // They are left in memory, which stays shared with the parent for as long as nothing touches it.
 void forget_parents_threads() {
-  own_state = nullptr;
+  give_up_state();
   Locked<Spares>()->states.clear();
 }
 

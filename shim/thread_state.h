@@ -8,20 +8,18 @@
 #include "shim/legacy_call.h"
 #include "shim/recorder.h"
 #include "shim/sites.h"
+#include "shim/steady_state.h"
 
 namespace cudnntrace::shim {
-
-// Counts the handles, and the plans that had run, that were destroyed. Their addresses are used
-// again, so what a thread remembers of either must be checked once the count has moved.
-inline constinit std::atomic<uint64_t> destructions{0};
 
 struct Handle {
   const Device* device;
   std::atomic<cudaStream_t> stream{nullptr};
+  std::atomic<const ThreadState*> first_user{nullptr};
+  std::atomic<bool> has_several_users{false};
 };
 
 struct KnownHandle {
-  cudnnHandle_t raw = nullptr;
   const Cudnn* cudnn = nullptr;
   uint64_t destructions = 0;
   std::shared_ptr<Handle> handle;
@@ -34,7 +32,7 @@ struct PlanCall {
 
 struct PlanSite {
   uint64_t destructions;
-  uint64_t plan_number;
+  uint32_t plan_number;
   uint32_t site;
 };
 
@@ -61,21 +59,20 @@ struct LegacyShortcut {
   uint32_t site;
 };
 
-struct ThreadState {
+struct alignas(kCacheLineBytes) ThreadState {
   Recorder recorder;
-  KnownHandle last_handle;
   Cache<PlanCall, PlanSite> plan_sites;
   Cache<cudnnHandle_t, KnownHandle> handles;
   Cache<LegacyOccasion, uint32_t> legacy_sites;
   Cache<LegacyArguments, LegacyShortcut> legacy_shortcuts;
 };
 
-inline constinit thread_local ThreadState* own_state = nullptr;
-
 // A thread that ends hands its state on to the next, so short-lived threads add nothing.
 ThreadState& take_thread_state();
 
-inline ThreadState& this_thread() { return own_state ? *own_state : take_thread_state(); }
+inline ThreadState& this_thread() {
+  return steady_thread.state ? *steady_thread.state : take_thread_state();
+}
 
 // In the child of a fork.
 void forget_parents_threads();

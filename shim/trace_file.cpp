@@ -8,10 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
 
-#include "proto/trace.h"
 #include "shim/messages.h"
 
 namespace cudnntrace::shim {
@@ -19,19 +16,10 @@ namespace {
 
 // A write that a kill or a full disk cuts short ends at a multiple of this.
 constexpr int64_t kPageBytes = 4096;
-constexpr size_t kPaddingStartBytes = 5;
 constexpr size_t kLastWordsBytes = 512;
 constexpr int kMaxNameAttempts = 1000;
 // All writes name their offset, so the file position is free to mark the descriptor as ours.
 constexpr off_t kOwnPosition = 0x7c0dd171;
-
-// Begins a padding field that takes `bytes` in all. The length is a varint of fixed width.
-void start_padding(char* at, int64_t bytes) {
-  const auto length = static_cast<uint32_t>(bytes - kPaddingStartBytes);
-  at[0] = trace::kPaddingKey;
-  for (int i = 0; i < 3; ++i) at[1 + i] = static_cast<char>(length >> 7 * i | 0x80);
-  at[4] = static_cast<char>(length >> 21);
-}
 
 [[noreturn]] void fail(const std::string& action, const std::string& path) {
   const int error = errno;
@@ -79,35 +67,6 @@ int64_t file_size_limit() {
 int64_t whole_pages(int64_t bytes) { return bytes / kPageBytes * kPageBytes; }
 
 }  // namespace
-
-[[gnu::hot]] bool Chunk::has_room_for(size_t bytes) const {
-  return end - next >= static_cast<int64_t>(bytes + kPaddingStartBytes);
-}
-
-// A record has at least 3 bytes, so the one store never reaches past the new padding's start.
-[[gnu::hot]] void Chunk::append(std::string_view bytes) {
-  constexpr size_t kStoreBytes = 8;
-  char* const at = mapping + (next - mapping_offset);
-  next += static_cast<int64_t>(bytes.size());
-  char first[2 * kStoreBytes];
-  if (bytes.size() >= kStoreBytes) {
-    std::memcpy(first, bytes.data(), kStoreBytes);
-    std::memcpy(at + kStoreBytes, bytes.data() + kStoreBytes, bytes.size() - kStoreBytes);
-    start_padding(at + bytes.size(), end - next);
-  } else {
-    bytes.copy(first, bytes.size());
-    start_padding(first + bytes.size(), end - next);
-    std::memcpy(at + kStoreBytes, first + kStoreBytes,
-                bytes.size() + kPaddingStartBytes - kStoreBytes);
-  }
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  std::memcpy(at, first, kStoreBytes);
-}
-
-void Chunk::unmap() {
-  if (mapping) munmap(mapping, end - mapping_offset);
-  mapping = nullptr;
-}
 
 TraceFile::TraceFile(const std::string& folder, const std::string& stem,
                      std::string_view first_bytes, int64_t max_size)

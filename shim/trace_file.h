@@ -1,8 +1,4 @@
 // A trace on disk. Each thread fills chunks of its own, so threads never wait for each other.
-//
-// The file is valid protobuf at every instant: all room that no record has taken is a padding
-// field, and a record becomes visible by one store, over the start of the padding. The kernel has
-// it from then on, so only a crash of the machine can lose it.
 #pragma once
 
 #include <cstdint>
@@ -10,23 +6,13 @@
 #include <string>
 #include <string_view>
 
+#include "shim/chunk.h"
+
 namespace cudnntrace::shim {
 
 // The message says why nothing more can be recorded.
 struct TraceFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
-};
-
-struct Chunk {
-  int64_t next = 0;  // Offsets in the file.
-  int64_t end = 0;
-  char* mapping = nullptr;  // Null where the file is not mapped.
-  int64_t mapping_offset = 0;
-
-  bool has_room_for(size_t bytes) const;
-  // For a mapped chunk with room. Needs no lock.
-  void append(std::string_view bytes);
-  void unmap();
 };
 
 // Not safe for several threads at once. Functions throw TraceFailure.

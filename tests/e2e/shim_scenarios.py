@@ -142,11 +142,35 @@ def capture():
     return stream.value
 
 
-def second_device():
+def legacy_capture():
+    """Two calls outside a capture, and three inside."""
+    cuda, stream, graph = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_void_p()
+    x, w, conv, y = legacy_operands()
+    one, data = c.byref(c.c_float(1)), c.c_void_p(DATA)
+    assert cuda.cuStreamCreate(c.byref(stream), 0) == cudnn.cudnnSetStream(handle, stream) == 0
+    for call in range(5):
+        assert call != 2 or cuda.cuStreamBeginCapture_v2(stream, 0) == 0
+        inputs = one, x, data, w, data, conv, 0, None, c.c_size_t(0)
+        assert cudnn.cudnnConvolutionForward(handle, *inputs, one, y, data) == 0
+    assert cuda.cuStreamEndCapture(stream, c.byref(graph)) == 0
+
+
+def one_plan_on_two_devices():
+    plan = plan_of(offered(graph_of(), 1)[0])
+    run(plan, 3)
+    move_to_second_device()
+    run(plan, 2)
+
+
+def move_to_second_device():
     cuda, context = c.CDLL("libcuda.so.1"), c.c_void_p()
     assert cuda.cuDevicePrimaryCtxRetain(c.byref(context), 1) == 0
     assert cuda.cuCtxSetCurrent(context) == 0
     assert cudnn.cudnnCreate(c.byref(handle)) == 0
+
+
+def second_device():
+    move_to_second_device()
     named_engine()
 
 

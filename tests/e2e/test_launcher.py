@@ -98,10 +98,19 @@ def test_run_from_a_folder_with_a_space(nullgpu, build):
     assert f"{prefix}/lib/libcudnntrace.so" in maps.stdout
 
 
-@pytest.mark.parametrize(("number", "handled"), [(signal.SIGUSR1, True), (signal.SIGTERM, False)])
+@pytest.mark.parametrize(
+    ("number", "handled"),
+    [
+        (signal.SIGUSR1, True),
+        (signal.SIGXCPU, True),
+        (signal.SIGRTMIN, True),
+        (signal.SIGTERM, False),
+    ],
+)
 def test_run_passes_signals_on(build, tmp_path, number, handled):
     code = (
-        "import signal, sys, time; signal.signal(signal.SIGUSR1, lambda *_: sys.exit(5));"
+        "import signal, sys, time\n"
+        f"if {handled}: signal.signal({number:d}, lambda *_: sys.exit(5))\n"
         "print(flush=True); time.sleep(300)"
     )
     command = [build.trace, "run", "--", *python(code)]

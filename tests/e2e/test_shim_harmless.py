@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from tracing import count_calls, only_warning, records
+from tracing import check_ids, count_calls, only_warning, records
 
 
 def test_it_needs_only_the_c_library_and_exports_only_its_hooks(build):
@@ -20,7 +20,7 @@ def test_it_needs_only_the_c_library_and_exports_only_its_hooks(build):
     assert "libc" in needed and set(needed) <= {"libc", "libm", "libdl", "libpthread", "ld"}
     exported = {line.split()[-1] for line in output("nm", "-D", "--defined-only").splitlines()}
     others = {name for name in exported if not re.match(r"cudnn[A-Z]", name)}
-    assert others == {"dlsym", "cudnntrace_model", "cudnntrace_step"}
+    assert others == {"dlsym", "dlclose", "cudnntrace_model", "cudnntrace_step"}
     assert not re.search(r"\b(sigaction|signal)\b", output("nm", "-D", "--undefined-only"))
 
 
@@ -74,6 +74,7 @@ def test_threads_lose_and_double_nothing(tracer, disk):
     expected = {("legacy", batch): 8 for batch in range(1, 301)}
     expected |= {("graph", batch): 80 for batch in range(1, 8)} | {("graph", 100): 16000}
     assert calls == expected
+    check_ids(tracer.trace())
     # The main thread destroys the shared plan.
     assert len({thread["id"] for thread in records(tracer.trace(), "thread")}) == 3 * 8 + 1
 
@@ -89,6 +90,13 @@ def test_each_forked_child_that_calls_has_a_trace_of_its_own(tracer):
     assert sorted(map(count_calls, tracer.traces())) == [7, 7, 7, 1005]
     model = tracer.model()
     assert (model["processes"], model["calls"]) == (4, 1026)
+
+
+def test_a_child_refers_to_nothing_in_its_parents_trace(tracer):
+    tracer.client("plans=7", "shared=5", "fork=1", "calls=3")
+    assert sorted(map(count_calls, tracer.traces())) == [3, 12]
+    for path in tracer.traces():
+        check_ids(path)
 
 
 def test_fork_while_other_threads_are_in_the_shim(tracer):
@@ -108,6 +116,14 @@ def test_processes_with_one_host_and_pid_do_not_overwrite_each_other(tracer):
     assert len(tracer.traces()) == 11 and [count_calls(path) for path in ours] == [3]
 
 
+def test_hosts_share_a_folder(tracer):
+    hosts = ["node1.cluster", "node1-cluster", "../node2"]
+    for host in hosts:
+        tracer.client("calls=500", disk="nfs", BAD_DISK_HOST=host)
+    assert {records(path, "header")[0]["host"] for path in tracer.traces()} == set(hosts)
+    assert tracer.model()["calls"] == 1500
+
+
 def test_ranks_share_a_folder(tracer):
     client = tracer.clients / "shim_client"
     tracer.run("sh", "-c", f"for r in 0 1 2 3; do RANK=$r '{client}' calls=500 & done; wait")
@@ -122,11 +138,19 @@ def test_a_process_that_never_calls_cudnn_leaves_and_prints_nothing(tracer, acti
     assert (done.stdout, done.stderr, list(tracer.folder.iterdir())) == ("", "", [])
 
 
-def test_a_full_disk(tracer):
-    done = tracer.client("threads=4", "calls=20000", disk="full")
+@pytest.mark.parametrize("disk", ["local", "nfs"])
+def test_a_full_disk(tracer, disk):
+    done = tracer.client("threads=4", "calls=20000", disk=disk, BAD_DISK_BYTES=65536)
     assert "No space left on device; recording stops" in only_warning(done)
     assert count_calls(tracer.trace()) > 3000
     assert "No space left on device" in tracer.analyze().stderr
+
+
+@pytest.mark.parametrize("room", [0, 100])
+def test_a_disk_that_is_full_from_the_start(tracer, room):
+    done = tracer.client("calls=10", "shared=10", disk="local", BAD_DISK_BYTES=room)
+    assert "No space left on device; nothing is recorded" in only_warning(done)
+    assert not tracer.traces()
 
 
 @pytest.mark.parametrize("folder", ["file/traces", "/proc/self"])
@@ -227,10 +251,13 @@ def test_threads_under_thread_sanitizer(tracer, repo):
     )
     actions = ["threads=8", "plans=300", "threads=8", "shapes=200", "threads=8", "shared=3000"]
     actions += ["threads=8", "model=other", "threads=8", "step", "waves=20", "calls=5"]
+    preload = f"LD_PRELOAD=./shim.so:{tracer.clients}/libbad_disk.so"
     # GCC 12's ThreadSanitizer cannot cope with newer kernels' address randomization.
-    command = [shutil.which("setarch"), "-R", "env", "LD_PRELOAD=./shim.so", "./client", *actions]
-    for cap in ("1G", "64K"):
-        env = {"CUDNNTRACE_MAX_SIZE": cap, "CUDNNTRACE_TUNING": "tuning"}
+    command = [shutil.which("setarch"), "-R", "env", preload, "./client", *actions]
+    for cap, disk in (("1G", "local"), ("1G", "nfs"), ("64K", "local")):
+        shutil.rmtree(tracer.folder / "traces", ignore_errors=True)
+        env = {"CUDNNTRACE_MAX_SIZE": cap, "CUDNNTRACE_TUNING": "tuning", "BAD_DISK": disk}
         done = tracer.nullgpu.run(*command, gpu=False, env=env)
         assert "ThreadSanitizer" not in done.stderr
-    assert max(map(count_calls, tracer.traces())) == 8 * 3500 + 100
+        assert ("recording stops" in done.stderr) == (cap == "64K")
+        assert (count_calls(tracer.trace()) == 8 * 3500 + 100) == (cap == "1G")

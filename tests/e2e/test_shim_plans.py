@@ -1,7 +1,7 @@
 """Every way in which a program comes by a plan and runs it, on real cuDNN and the null GPU."""
 
 import pytest
-from tracing import records
+from tracing import records, sites_of_calls
 
 SPEC = "fwd x=2x16x8x8 w=32x16x3x3 pad=1 stride=1 dilation=1 dtype=f16 layout=nhwc"
 UNCHECKED = {"check_buffers": False}
@@ -16,6 +16,12 @@ def test_a_hand_named_engine_on_the_second_device(tracer):
     assert summary(tracer.problem()) == (SPEC, "eng0{}", 3, 0)
     assert {site["device"] for site in records(tracer.trace(), "site")} == {1}
     assert tracer.model()["traced_device"].startswith("nullgpu")
+
+
+def test_one_plan_on_two_devices(tracer):
+    tracer.scenario("one_plan_on_two_devices", script=UNCHECKED | {"devices": 2})
+    sites = sites_of_calls(tracer.trace())
+    assert [site.get("device", 0) for site in sites] == [0, 0, 0, 1, 1]
 
 
 def test_a_plan_from_json(tracer):
@@ -45,3 +51,8 @@ def test_captured_calls_are_marked_and_the_report_says_so(tracer):
     }
     report = tracer.nullgpu.run(tracer.build.analyze, "traces", "--no-replay", gpu=False)
     assert "replays" in report.stdout + report.stderr
+
+
+def test_captured_legacy_calls_are_marked(tracer):
+    tracer.scenario("legacy_capture", script=UNCHECKED)
+    assert (tracer.problem()["calls"], tracer.problem()["captured_calls"]) == (5, 3)

@@ -1,6 +1,5 @@
-"""The shim finds cuDNN however a program binds to it, and says why where it cannot."""
+"""The shim records real clients and releases in full, and says why where it records nothing."""
 
-import ctypes
 import re
 import shutil
 import socket
@@ -11,16 +10,8 @@ from pathlib import Path
 
 import pytest
 from cudnn_releases import RELEASES, cudnn_frontend, cudnn_release
-from tracing import count_calls, only_warning, records
+from tracing import count_calls, records
 
-LOAD_PLUGINS = """
-import ctypes as c, sys
-plugins = [c.CDLL(path, int(mode)) for path, mode in zip(sys.argv[1::2], sys.argv[2::2])]
-for _ in range(2):
-    for number, plugin in enumerate(plugins, 1):
-        words = [b"", b"model=plugin%d" % number, b"calls=%d" % number]
-        plugin.run_client(3, (c.c_char_p * 3)(*words))
-"""
 UNUSUAL_LEGACY = {
     "fwd x=2x8x9x12 w=16x4x3x3 pad=1x2 stride=2x1 dilation=1x2 dtype=f16 layout=nhwc"
     " align=8x32x32 beta=0.5 api=legacy math=tensor_op",
@@ -36,96 +27,35 @@ UNUSUAL_LEGACY = {
 }
 
 
-def python(tracer, code, *arguments, **options):
-    return tracer.run(sys.executable, "-c", code, *arguments, **options)
-
-
 def real_cudnn_folder(build):
     cache = (build.root / "CMakeCache.txt").read_text()
     return Path(re.search("REAL_CUDNN_LIBRARY:FILEPATH=(.*)", cache)[1]).parent
 
 
-def versions_and_calls(tracer):
-    models = tracer.models().items()
-    return {name: (model["traced_cudnn_version"], model["calls"]) for name, model in models}
-
-
-def test_a_library_that_is_loaded_privately(tracer):
-    python(tracer, LOAD_PLUGINS, tracer.clients / "libplugin_cudnn7.so", ctypes.RTLD_LOCAL)
-    assert versions_and_calls(tracer) == {"plugin1": (7605, 2)}
-
-
-def test_two_wheels_each_keep_their_own_copy(tracer):
-    plugins = [tracer.clients / f"libplugin_cudnn{name}.so" for name in ("7", "_renamed")]
-    python(tracer, LOAD_PLUGINS, plugins[0], ctypes.RTLD_LOCAL, plugins[1], ctypes.RTLD_LOCAL)
-    assert versions_and_calls(tracer) == {"plugin1": (7605, 2), "plugin2": (7501, 4)}
-    paths = {environment["cudnn_path"] for environment in records(tracer.trace(), "environment")}
-    assert paths == {f"{tracer.clients}/libcudnn{name}.so.7" for name in ("", "-1a2b3c")}
-
-
-@pytest.mark.parametrize(("library", "version"), [(".so.8", 7605), ("-1a2b3c.so.7", 7501)])
-def test_a_global_cudnn_wins_only_where_it_would_without_the_shim(tracer, library, version):
-    code = f"import ctypes; ctypes.CDLL('{tracer.clients}/libcudnn{library}', ctypes.RTLD_GLOBAL)"
-    python(tracer, code + LOAD_PLUGINS, tracer.clients / "libplugin_cudnn7.so", ctypes.RTLD_LOCAL)
-    assert versions_and_calls(tracer) == {"plugin1": (version, 2)}
-
-
-def test_dlsym_on_a_renamed_cudnn_7(tracer):
-    library = tracer.clients / "libcudnn-1a2b3c.so.7"
-    tracer.scenario("legacy_one_algorithm", 0, 0, library=library, gpu=False)
-    assert versions_and_calls(tracer) == {"shim_scenarios": (7501, 2)}
-    assert tracer.problem()["offered"] == ["IMPLICIT_GEMM"]
-
-
-@pytest.mark.parametrize("mode", ["absent", "RTLD_LOCAL", "RTLD_GLOBAL"])
-def test_other_look_ups_are_not_disturbed(tracer, mode):
-    load = f"c.CDLL('{tracer.clients}/libcudnn.so.7', c.{mode})"
-    code = (
-        f"import ctypes as c; library = {'c.CDLL(None)' if mode == 'absent' else load}\n"
-        f"c.CDLL('{tracer.clients}/liblookups.so').show_lookups(c.c_void_p(library._handle))"
-    )
-    plain = tracer.nullgpu.run(sys.executable, "-c", code, gpu=False).stdout
-    assert "default lookups_own_symbol: found=1" in plain
-    assert python(tracer, code).stdout == plain
-    assert not tracer.traces()
-
-
-def test_a_hook_with_no_cudnn_behind_it_refuses(tracer):
-    done = python(tracer, f"import ctypes; ctypes.CDLL('{tracer.clients}/liblookups.so').probe()")
-    assert done.stdout == "refused\n" and "no loaded cuDNN has it" in only_warning(done)
-
-
-def notes_of(tracer, *command, **options):
-    done = tracer.run(*command, CUDNNTRACE_NOTES="notes", CUDNNTRACE_VERBOSE=1, **options)
-    ((kind, _, detail),) = (line.split(" ", 2) for line in (tracer.folder / "notes").open())
-    assert detail.strip() in done.stderr
-    return kind, done.stderr
-
-
 def test_verbose_says_what_was_hooked_and_where_the_trace_goes(tracer):
-    kind, said = notes_of(tracer, tracer.clients / "shim_client", "calls=1")
+    kind, said = tracer.notes_of(tracer.clients / "shim_client", "calls=1")
     assert kind == "trace" and f"recording into {tracer.trace()}" in said
     assert f"functions of cuDNN 8000 in {tracer.clients}/libcudnn.so.8" in said
 
 
 def test_cudnn_was_never_loaded(tracer):
-    assert notes_of(tracer, shutil.which("true"))[0] == "absent"
+    assert tracer.notes_of(shutil.which("true"))[0] == "absent"
 
 
 def test_cudnn_is_linked_statically(tracer):
-    kind, said = notes_of(tracer, tracer.clients / "static_client", "calls=3")
+    kind, said = tracer.notes_of(tracer.clients / "static_client", "calls=3")
     assert kind == "static" and "linked statically into the program" in said
 
 
 def test_the_code_of_real_cudnn_is_recognized_inside_another_library(tracer):
     library = tracer.folder / "libframework.so"
     library.symlink_to(real_cudnn_folder(tracer.build) / "libcudnn_graph.so.9")
-    kind, said = notes_of(tracer, sys.executable, "-c", f"import ctypes; ctypes.CDLL('{library}')")
+    kind, said = tracer.notes_of(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{library}')")
     assert kind == "static" and f"linked statically into {library}" in said
 
 
 def test_cudnn_was_loaded_and_ran_no_convolution(tracer):
-    assert notes_of(tracer, tracer.clients / "shim_client", "calls=0")[0] == "idle"
+    assert tracer.notes_of(tracer.clients / "shim_client", "calls=0")[0] == "idle"
     analysis = tracer.analyze(check=False)
     assert analysis.returncode == 2 and "was loaded and ran no convolution" in analysis.stderr
 
@@ -268,6 +198,16 @@ def test_legacy_calls_of_other_releases(tracer, repo, release):
     check_bad_arguments(tracer, repo, library, LD_LIBRARY_PATH=folder)
 
 
+def test_a_renamed_copy_of_real_cudnn_9(tracer, repo):
+    folder = real_cudnn_folder(tracer.build)
+    library = shutil.copy(folder / "libcudnn.so.9", tracer.folder / "libcudnn-1a2b3c.so.9")
+    script = repo / "tests/e2e/unusual_calls.py"
+    tracer.run(sys.executable, script, library, "legacy", LD_LIBRARY_PATH=folder)
+    (environment,) = records(tracer.trace(), "environment")
+    assert environment["cudnn_path"] == str(library) and environment["cudnn_version"] >= 90000
+    assert count_calls(tracer.trace()) == 6
+
+
 @pytest.mark.slow
 def test_graphs_and_tuning_with_another_cudnn_9(tracer, repo):
     folder = cudnn_release("9.10.2.21")
@@ -320,4 +260,18 @@ def test_torchrun_gives_each_rank_a_trace(tracer, torch_python):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     tracer.run(torch_python, *launcher, f"--master-port={port}", "fit.py")
     assert sorted(records(path, "header")[0]["rank"] for path in tracer.traces()) == [0, 1]
-    assert versions_and_calls(tracer) == {"fit": (7605, 10)}
+    assert tracer.versions_and_calls() == {"fit": (7605, 10)}
+
+
+@pytest.mark.slow
+def test_data_loader_workers_leave_nothing_and_cost_no_call(tracer, torch_python):
+    code = """
+import torch
+layer = torch.nn.Conv2d(8, 8, 3, bias=False, device="cuda")
+for epoch in range(2):
+    for batch in torch.utils.data.DataLoader(torch.zeros(10, 8, 16, 16), 2, num_workers=2):
+        layer(batch.cuda())
+"""
+    done = tracer.run(torch_python, "-c", code, gpu=True)
+    assert "cudnntrace" not in done.stderr
+    assert count_calls(tracer.trace()) == len(done.tallies.executions) == 10

@@ -18,8 +18,8 @@ def count_calls(path):
     return decoded(path).count(b"\n  call: ")
 
 
-def records(path, kind):
-    """The records of one kind, as dictionaries. A repeated field keeps its last value."""
+def all_records(path):
+    """As dictionaries. A repeated field keeps its last value."""
     found, open_messages = [], [{}]
     for line in decoded(path).decode().splitlines():
         name, _, value = line.strip().partition(" ")
@@ -28,12 +28,36 @@ def records(path, kind):
             open_messages.append(open_messages[-1][name])
         elif name == "}":
             message = open_messages.pop()
-            if len(open_messages) == 1 and kind in message:
-                found.append(message[kind])
+            if len(open_messages) == 1:
+                found.append(message)
         else:
             is_word = value[0].isalpha()
             open_messages[-1][name[:-1]] = value if is_word else ast.literal_eval(value)
     return found
+
+
+def records(path, kind):
+    return [record[kind] for record in all_records(path) if kind in record]
+
+
+def sites_of_calls(path):
+    everything = all_records(path)
+    sites = {record["id"]: record["site"] for record in everything if "site" in record}
+    return [sites[record["call"]] for record in everything if "call" in record]
+
+
+def check_ids(path):
+    """Rule 4 of docs/trace-format.md: an id is defined before it is used."""
+    defined = {None}
+    for record in all_records(path):
+        defined.add(record.get("id"))
+        site, preparation = record.get("site", {}), record.get("preparation", {})
+        assert {
+            record.get("call"),
+            record.get("plan_destroyed"),
+            preparation.get("site"),
+        } <= defined
+        assert {site.get("problem"), site.get("environment")} <= defined
 
 
 class Tracer:
@@ -54,6 +78,23 @@ class Tracer:
 
     def client(self, *actions, **options):
         return self.run(self.clients / "shim_client", *actions, **options)
+
+    def awkward_host(self, case, **options):
+        return self.run("timeout", "-sKILL", 60, self.clients / "awkward_host", case, **options)
+
+    def python(self, code, *arguments, **options):
+        return self.run(sys.executable, "-c", code, *arguments, **options)
+
+    def notes_of(self, *command, **options):
+        """The kind of the command's one note, and what it says with CUDNNTRACE_VERBOSE=1."""
+        done = self.run(*command, CUDNNTRACE_NOTES="notes", CUDNNTRACE_VERBOSE=1, **options)
+        ((kind, _, detail),) = (line.split(" ", 2) for line in (self.folder / "notes").open())
+        assert detail.strip() in done.stderr
+        return kind, done.stderr
+
+    def versions_and_calls(self):
+        models = self.models().items()
+        return {name: (model["traced_cudnn_version"], model["calls"]) for name, model in models}
 
     def scenario(self, *words, library="libcudnn.so.9", gpu=True, **options):
         """One of shim_scenarios.py."""

@@ -21,8 +21,13 @@ add_tiny_cudnn(tiny_cudnn_renamed libcudnn-1a2b3c.so.7 7501)
 add_executable(shim_client client.cpp)
 target_link_libraries(shim_client PRIVATE tiny_cudnn8)
 
+add_executable(awkward_host awkward_host.cpp)
+target_link_libraries(awkward_host PRIVATE tiny_cudnn8)
+
 add_library(legacy_client OBJECT client.cpp)
 target_compile_definitions(legacy_client PRIVATE LEGACY_ONLY)
+# Shared inline variables would keep a plug-in loaded for ever.
+target_compile_options(legacy_client PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 foreach(cudnn cudnn7 cudnn_renamed)
   add_library(plugin_${cudnn} MODULE)
   target_link_libraries(plugin_${cudnn} PRIVATE legacy_client tiny_${cudnn})
@@ -35,13 +40,14 @@ target_link_libraries(static_client PRIVATE legacy_client)
 
 add_library(bad_disk MODULE bad_disk.c)
 add_library(lookups MODULE lookups.c)
+add_library(other_tool MODULE other_tool.c)
 
 add_custom_target(shim_clients DEPENDS shim_client plugin_cudnn7 plugin_cudnn_renamed static_client
-                                       bad_disk lookups)
+                                       awkward_host bad_disk lookups other_tool)
 
 find_library(REAL_CUDNN_LIBRARY libcudnn.so.9 HINTS ${CUDNN_INCLUDE_DIR}/.. PATH_SUFFIXES lib lib64)
 if(REAL_CUDNN_LIBRARY)
-  add_executable(shim_benchmark EXCLUDE_FROM_ALL benchmark.cpp)
+  add_executable(shim_benchmark benchmark.cpp)
   target_compile_options(shim_benchmark PRIVATE -O2)
   target_link_libraries(shim_benchmark PRIVATE ${REAL_CUDNN_LIBRARY})
 endif()

@@ -1,5 +1,6 @@
 /* Preloaded after the shim, it gives trace files the file system that BAD_DISK names:
- * `no_mmap`, `nfs`, or `full` (at 64 KiB). Mapping a trace on `nfs` aborts. */
+ * `local`, `no_mmap` or `nfs`. Mapping a trace on `nfs` aborts. The disk is full at BAD_DISK_BYTES,
+ * and the host's name is BAD_DISK_HOST. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 static int is_on(const char* kind, int file) {
+  if (file < 0) return 0;
   char link[32], path[4096] = "";
   snprintf(link, sizeof link, "/proc/self/fd/%d", file);
   return strcmp(getenv("BAD_DISK"), kind) == 0 && readlink(link, path, sizeof path - 1) > 0 &&
@@ -33,10 +35,15 @@ int fstatfs(int file, struct statfs* system) {
 }
 
 ssize_t pwrite(int file, const void* bytes, size_t count, off_t offset) {
-  const off_t room = 65536 - offset;
-  if (offset + (off_t)count > 65536 && is_on("full", file)) {
-    if (room <= 0) return errno = ENOSPC, -1;
-    count = room;
-  }
+  const char* limit = getenv("BAD_DISK_BYTES");
+  const off_t room = limit ? strtol(limit, NULL, 10) - offset : (off_t)count;
+  if (room <= 0) return errno = ENOSPC, -1;
+  if (room < (off_t)count) count = room;
   return syscall(SYS_pwrite64, file, bytes, count, offset);
+}
+
+int gethostname(char* name, size_t capacity) {
+  const char* host = getenv("BAD_DISK_HOST");
+  snprintf(name, capacity, "%s", host ? host : "host");
+  return 0;
 }

@@ -24,32 +24,24 @@
 
 #include "shim/include/cudnntrace.h"
 #include "tests/shim/convolutions.h"
+#include "tests/shim/host.h"
 
 namespace shim_test {
 namespace {
-
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::fprintf(stderr, "client: %s\n", what);
-  std::_Exit(1);
-}
-
-void succeeds(cudnnStatus_t status) { require(status == CUDNN_STATUS_SUCCESS, "cuDNN failed"); }
-
-struct Handle {
-  Handle() { succeeds(cudnnCreate(&raw)); }
-  ~Handle() { cudnnDestroy(raw); }
-  cudnnHandle_t raw = nullptr;
-};
 
 void call_until_killed(const std::string& path) {
   const int file = open(path.c_str(), O_RDWR);
   auto* count = static_cast<volatile int64_t*>(
       mmap(nullptr, sizeof(int64_t), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
   const Handle handle;
-  for (int64_t done = 1;; ++done) {
+  for (int64_t done = 0;;) {
     succeeds(LegacyConvolution(static_cast<int>(1 + done / 100)).run(handle.raw));
-    *count = done;
+    *count = ++done;
+#ifndef LEGACY_ONLY
+    static const Descriptor plan = make_plan(1);
+    succeeds(execute(handle.raw, plan));
+    *count = ++done;
+#endif
   }
 }
 
@@ -79,14 +71,6 @@ bool convolve(const std::string& name, int count) {
   }
 #endif
   return false;
-}
-
-void print_peak_memory() {
-  std::FILE* status = std::fopen("/proc/self/status", "r");
-  for (char line[256]; std::fgets(line, sizeof line, status);) {
-    if (std::string(line).starts_with("VmHWM")) std::fputs(line, stdout);
-  }
-  std::fclose(status);
 }
 
 void act(const std::string& action) {

@@ -43,10 +43,12 @@ class LegacyConvolution {
                           CUDNN_DATA_FLOAT);
   }
 
-  cudnnStatus_t run(cudnnHandle_t handle, const LegacyFunctions& cudnn = {}) const {
+  cudnnStatus_t run(cudnnHandle_t handle, const LegacyFunctions& cudnn = {},
+                    size_t workspace_bytes = 0, const void* alpha = nullptr) const {
     const float one = 1, zero = 0;
-    return cudnn.forward(handle, &one, x, nullptr, w, nullptr, convolution,
-                         CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, nullptr, 0, &zero, y, nullptr);
+    return cudnn.forward(handle, alpha ? alpha : &one, x, nullptr, w, nullptr, convolution,
+                         CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, nullptr, workspace_bytes, &zero,
+                         y, nullptr);
   }
 
  private:
@@ -104,11 +106,13 @@ inline Descriptor tensor(int64_t id, int64_t outer, int64_t size) {
            {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, &alignment}}};
 }
 
-// A plan on engine 0. Real cuDNN needs a device description.
-inline Descriptor make_plan(int64_t batch, const Descriptor* device = nullptr) {
-  const auto on_device = [device](cudnnBackendAttributeName_t name) {
-    return device ? device->as(name) : Setting{};
-  };
+// Real cuDNN needs a device description.
+inline Setting on_device(const Descriptor* device, cudnnBackendAttributeName_t name) {
+  return device ? device->as(name) : Setting{};
+}
+
+// Of engine 0.
+inline Descriptor make_config(int64_t batch, const Descriptor* device = nullptr) {
   const int64_t zeros[] = {0, 0}, ones[] = {1, 1}, two = 2;
   const cudnnDataType_t type = CUDNN_DATA_FLOAT;
   const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
@@ -132,12 +136,15 @@ inline Descriptor make_plan(int64_t batch, const Descriptor* device = nullptr) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
                           {graph.as(CUDNN_ATTR_ENGINE_OPERATION_GRAPH),
                            {CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, zeros},
-                           on_device(CUDNN_ATTR_ENGINE_DEVICEPROP)});
-  const Descriptor config(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                          {engine.as(CUDNN_ATTR_ENGINECFG_ENGINE)});
+                           on_device(device, CUDNN_ATTR_ENGINE_DEVICEPROP)});
+  return {CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, {engine.as(CUDNN_ATTR_ENGINECFG_ENGINE)}};
+}
+
+inline Descriptor make_plan(int64_t batch, const Descriptor* device = nullptr) {
+  const Descriptor config = make_config(batch, device);
   return {CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
           {config.as(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG),
-           on_device(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP)}};
+           on_device(device, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP)}};
 }
 
 // As PyTorch does it: with a variant pack of its own.

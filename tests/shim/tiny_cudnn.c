@@ -2,6 +2,7 @@
  * needs no lock. TINY_VERSION is its version; from 8000 on it also has a little of the graph API.
  * It aborts when it is given a handle that another copy made. */
 #include <cudnn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -152,6 +153,7 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                       cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
                                       size_t workspace_bytes, const void* beta,
                                       cudnnTensorDescriptor_t y, void* y_data) {
+  if (getenv("TINY_CUDNN_CAN_BE_CANCELLED")) pthread_testcancel();
   return alpha && x && w && convolution && beta && y ? check(handle) : kBadParam;
 }
 
@@ -169,14 +171,20 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm(cudnnHandle_t handle, cudnnTen
 
 #else
 
+/* A thread's next descriptor takes this address. */
+static _Thread_local void* last_destroyed;
+
 /* Every descriptor keeps just the engine's index, and hands it on. */
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, void** made) {
-  *made = calloc(1, sizeof(int64_t));
+  *made = last_destroyed ? last_destroyed : malloc(sizeof(int64_t));
+  last_destroyed = NULL;
+  *(int64_t*)*made = 0;
   return 0;
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(void* descriptor) {
-  free(descriptor);
+  free(last_destroyed);
+  last_destroyed = descriptor;
   return 0;
 }
 

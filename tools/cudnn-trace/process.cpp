@@ -24,8 +24,10 @@ class HeldSignals {
   HeldSignals() {
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&held_);
-    for (const int number :
-         {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
+    std::vector<int> numbers{SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                             SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGPWR};
+    for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) numbers.push_back(number);
+    for (const int number : numbers) {
       struct sigaction action{};
       sigaction(number, nullptr, &action);
       if (action.sa_handler != SIG_IGN) sigaddset(&held_, number);  // As under nohup.
