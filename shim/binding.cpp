@@ -139,8 +139,9 @@ const Cudnn& any_loaded_cudnn() {
     void* const telltale = find_symbol(handle, kTelltale);
     if (telltale && first == &no_cudnn()) {
       first = &cudnn_in({handle}, true);
-    } else if (telltale && telltale != reinterpret_cast<void*>(first->cudnnGetVersion)) {
-      if (object.is_main_part_of_cudnn()) warn_of_guess(*first);
+    } else if (telltale && object.is_main_part_of_cudnn() &&
+               telltale != reinterpret_cast<void*>(first->cudnnGetVersion)) {
+      warn_of_guess(*first);
     }
     dlclose(handle);
   }

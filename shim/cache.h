@@ -72,8 +72,9 @@ class Cache {
   Slot& slot_of(const Key& key) {
     for (uint64_t index = hash_of(key);; ++index) {
       Slot& slot = slots_[index & mask_];
-      if (are_equal(slot.key, key) || !slot.is_taken) [[likely]]
+      if (are_equal(slot.key, key) || !slot.is_taken) [[likely]] {
         return slot;
+      }
     }
   }
 

@@ -28,8 +28,9 @@ class ClockAnchor {
  public:
   int64_t now() {
     const uint64_t ticks = read_ticks() - ticks_;
-    if (ticks >= valid_ticks_) [[unlikely]]
+    if (ticks >= valid_ticks_) [[unlikely]] {
       return renew();
+    }
     return ns_ + static_cast<int64_t>(ticks * ns_a_tick_ >> kFractionBits);
   }
 

@@ -28,8 +28,9 @@ bool is_capturing(cudaStream_t stream) noexcept;
 
 // Of a call on that stream that has just returned.
 inline bool was_captured(cudaStream_t stream, cudnnStatus_t status) {
-  if (!stream) [[likely]]
+  if (!stream) [[likely]] {
     return false;
+  }
   return status == CUDNN_STATUS_SUCCESS && is_capturing(stream);
 }
 

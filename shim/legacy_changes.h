@@ -34,8 +34,9 @@ void count_change(Argument argument) {
 }
 
 cudnnStatus_t on_descriptor_change(auto real, auto... arguments) {
-  if (steady_process.counts_legacy_changes.load(std::memory_order_relaxed)) [[unlikely]]
+  if (steady_process.counts_legacy_changes.load(std::memory_order_relaxed)) [[unlikely]] {
     (count_change(arguments), ...);
+  }
   return real(arguments...);
 }
 

@@ -55,8 +55,9 @@ class Recorder {
     ShortRecord record{{kRecordField << 3 | 2}};
     char* end = put_field(record.bytes + 2, trace::Record::kCall, site);
     end = put_field(end, trace::Record::kAfterNs, advance_to(time));
-    if (same_pack) [[unlikely]]
+    if (same_pack) [[unlikely]] {
       end = put_field(end, trace::Record::kSamePack, 1);
+    }
     record.size = end - record.bytes;
     record.bytes[1] = static_cast<char>(record.size - 2);
     return record;

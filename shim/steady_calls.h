@@ -30,12 +30,14 @@ inline cudnnStatus_t on_create_descriptor(const Cudnn& cudnn, auto hook,
     return hook(cudnn, type, descriptor);
   }
   const cudnnStatus_t status = cudnn.cudnnBackendCreateDescriptor(type, descriptor);
-  if (status != CUDNN_STATUS_SUCCESS) [[unlikely]]
+  if (status != CUDNN_STATUS_SUCCESS) [[unlikely]] {
     return status;
+  }
   SteadyThread& thread = steady_thread;
   // Another thread may have destroyed the pack that had this address.
-  if (*descriptor == thread.last_calls_pack) [[unlikely]]
+  if (*descriptor == thread.last_calls_pack) [[unlikely]] {
     thread.last_calls_pack = nullptr;
+  }
   thread.newest_pack = *descriptor;
   thread.creations_at_newest_pack = count_of(steady_process.creations);
   return status;
@@ -53,8 +55,9 @@ inline cudnnStatus_t on_set_attribute(const Cudnn& cudnn, auto hook,
 
 inline cudnnStatus_t on_finalize(const Cudnn& cudnn, auto hook,
                                  cudnnBackendDescriptor_t descriptor) {
-  if (!is_newest_pack(descriptor)) [[unlikely]]
+  if (!is_newest_pack(descriptor)) [[unlikely]] {
     return hook(cudnn, descriptor);
+  }
   // The call that follows needs it.
   __builtin_prefetch(steady_thread.state);
   return cudnn.cudnnBackendFinalize(descriptor);
@@ -87,8 +90,9 @@ inline bool try_to_record(const PlanCall& call, cudnnBackendDescriptor_t pack, i
   const cudnnStatus_t status = cudnn.cudnnBackendExecute(handle, plan, pack);
   call.occasion.status = status;
   call.occasion.captured = was_captured(context.stream, status);
-  if (!try_to_record(call, pack, start)) [[unlikely]]
+  if (!try_to_record(call, pack, start)) [[unlikely]] {
     record_call(call, pack, start);
+  }
   steady_thread.last_calls_pack = pack;
   return status;
 }
@@ -96,10 +100,12 @@ inline bool try_to_record(const PlanCall& call, cudnnBackendDescriptor_t pack, i
 inline cudnnStatus_t on_destroy_descriptor(const Cudnn& cudnn, auto hook,
                                            cudnnBackendDescriptor_t descriptor) {
   SteadyThread& thread = steady_thread;
-  if (descriptor == thread.last_calls_pack) [[likely]]
+  if (descriptor == thread.last_calls_pack) [[likely]] {
     thread.last_calls_pack = nullptr;
-  if (!is_newest_pack(descriptor)) [[unlikely]]
+  }
+  if (!is_newest_pack(descriptor)) [[unlikely]] {
     return hook(cudnn, descriptor);
+  }
   thread.newest_pack = nullptr;
   return cudnn.cudnnBackendDestroyDescriptor(descriptor);
 }

@@ -38,6 +38,7 @@ def test_each_time_lies_within_its_call(tracer):
     assert earliest_start - latest_start < 20_000
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_where_no_two_calls_are_alike(tracer):
     peak_kib = int(tracer.awkward_host("vary_workspace").stdout.split()[1])
     assert peak_kib < 56 << 10
