@@ -23,8 +23,9 @@
 namespace cudnntrace::shim {
 namespace {
 
-// A chunk is an eighth of what its thread has filled, so little of a trace is padding.
-constexpr size_t kChunkShare = 8;
+// A new chunk costs as much as hundreds of calls, and its unused end is padding. So it is half as
+// large as all that its thread has filled.
+constexpr size_t kChunkShare = 2;
 constexpr size_t kMaxChunkBytes = size_t{256} << 10;
 constexpr size_t kMaxThreadRecordBytes = 32;
 // Past this the definitions are forgotten, and those still in use are written anew.

@@ -17,6 +17,8 @@ namespace {
 // A write that a kill or a full disk cuts short ends at a multiple of this.
 constexpr int64_t kPageBytes = 4096;
 constexpr size_t kLastWordsBytes = 512;
+// MADV_POPULATE_WRITE: one call in place of a fault for each page. Linux before 5.14 refuses it.
+constexpr int kPopulateForWriting = 23;
 constexpr int kMaxNameAttempts = 1000;
 // All writes name their offset, so the file position is free to mark the descriptor as ours.
 constexpr off_t kOwnPosition = 0x7c0dd171;
@@ -111,6 +113,7 @@ Chunk TraceFile::add_chunk(size_t needed, size_t wanted) {
   can_map_ = mapping != MAP_FAILED;
   if (can_map_) {
     madvise(mapping, bytes, MADV_DONTFORK);
+    madvise(mapping, bytes, kPopulateForWriting);
     chunk.mapping = static_cast<char*>(mapping);
   }
   return chunk;
