@@ -122,6 +122,22 @@ void observe_finalizing(const Cudnn& cudnn, cudnnBackendDescriptor_t raw, bool s
   }
 }
 
+void note_running(Plan& plan, const Occasion& occasion) {
+  const int process = getpid();
+  const std::lock_guard lock(process_mutex());
+  plan.process = process;
+  plan.occasion = occasion;
+}
+
+// The site is defined anew: another thread's definition may lie later in the file than this record.
+void record_destruction(const Plan& plan) {
+  // A forked child has a trace of its own, in which the plan never ran.
+  if (plan.process != getpid() || !is_recording()) return;
+  Recorder& recorder = this_thread().recorder;
+  recorder.write({.plan_destroyed = define_site(recorder, *plan.subject, plan.occasion, plan.choice,
+                                                plan.workspace_bytes)});
+}
+
 // Null for what is no finalized plan.
 const PlanSite* check_site(ThreadState& thread, const PlanCall& call, const PlanSite* cached) {
   const uint64_t count = steady_process.destructions;
@@ -132,8 +148,7 @@ const PlanSite* check_site(ThreadState& thread, const PlanCall& call, const Plan
                             ? cached->site
                             : define_site(thread.recorder, *plan.subject, call.occasion,
                                           plan.choice, plan.workspace_bytes);
-  plan.site = site;
-  plan.process = getpid();
+  if (!cached || cached->plan_number != plan.number) note_running(plan, call.occasion);
   return &thread.plan_sites.store(call, {count, plan.number, site});
 }
 
@@ -183,10 +198,9 @@ cudnnStatus_t on_destroy_descriptor(const Cudnn&, decltype(&cudnnBackendDestroyD
   // First, since another thread may be given the address as soon as cuDNN is done with it.
   fenced([&] {
     const std::shared_ptr<Node> node = remove_node(descriptor);
-    if (!node || !node->plan || node->plan->site == 0) return;
+    if (!node || !node->plan || node->plan->process == 0) return;
     ++steady_process.destructions;
-    if (node->plan->process != getpid()) return;
-    this_thread().recorder.write({.plan_destroyed = node->plan->site});
+    record_destruction(*node->plan);
   });
   return real(descriptor);
 }

@@ -81,7 +81,6 @@ class Cache {
   void make_room() {
     const size_t count = mask_ + 1;
     if (2 * count * sizeof(Slot) > kMaxBytes) {
-      // In place: large aligned blocks, freed among small ones, would splinter the host's heap.
       std::fill_n(slots_.get(), count, Slot{});
       size_ = 1;
       return;

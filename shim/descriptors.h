@@ -20,8 +20,9 @@ struct Plan {
   std::shared_ptr<const Subject> subject;
   std::optional<Choice> choice;
   std::optional<int64_t> workspace_bytes;
-  std::atomic<uint32_t> site{0};  // One at which it has run; 0 for none.
-  std::atomic<int> process{0};    // Whose trace has that site: a forked child begins its own.
+  // The process that last began to run it, or 0, and how. Set under process_mutex().
+  int process = 0;
+  Occasion occasion{};
 };
 
 // A descriptor that the program may since have destroyed.

@@ -9,21 +9,21 @@
 namespace cudnntrace::shim {
 namespace {
 
-constinit thread_local std::atomic<bool> uses_mutex{false};
+constinit thread_local std::atomic<int> mutexes_in_use{0};
 
 }  // namespace
 
 void ProcessMutex::lock() {
-  uses_mutex.store(true, std::memory_order_relaxed);
+  mutexes_in_use.fetch_add(1, std::memory_order_relaxed);
   mutex_.lock();
 }
 
 void ProcessMutex::unlock() {
   mutex_.unlock();
-  uses_mutex.store(false, std::memory_order_relaxed);
+  mutexes_in_use.fetch_sub(1, std::memory_order_relaxed);
 }
 
-bool ProcessMutex::is_in_use_here() { return uses_mutex.load(std::memory_order_relaxed); }
+bool ProcessMutex::is_in_use_here() { return mutexes_in_use != 0; }
 
 ProcessMutex& process_mutex() {
   static constinit ProcessMutex mutex;

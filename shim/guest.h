@@ -11,18 +11,20 @@
 
 namespace cudnntrace::shim {
 
-// Guards all that threads share, and is held across fork(). Steady calls never take it. It is
-// never held twice, nor across a call into cuDNN, dlopen or dlsym, which have locks of their own.
+// A lock that is held across fork().
 class ProcessMutex {
  public:
   void lock();
   void unlock();
-  // Whether this thread holds it or waits for it, as a signal handler may find.
+  // Whether this thread holds one or waits for one, as a signal handler may find.
   static bool is_in_use_here();
 
  private:
   std::mutex mutex_;
 };
+
+// Guards all that threads share. Steady calls never take it. It is never held twice, nor across a
+// call into cuDNN, dlopen or dlsym, which have locks of their own.
 ProcessMutex& process_mutex();
 
 // Shared state that can be reached only with the lock held. It is never destroyed, because the

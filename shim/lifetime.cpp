@@ -7,6 +7,7 @@
 
 #include "shim/files.h"
 #include "shim/guest.h"
+#include "shim/heap.h"
 #include "shim/loaded_objects.h"
 #include "shim/messages.h"
 #include "shim/recorder.h"
@@ -27,11 +28,15 @@ constinit bool is_forked_child = false;
 
 void before_fork() {
   has_locked_for_fork = !ProcessMutex::is_in_use_here();
-  if (has_locked_for_fork) process_mutex().lock();
+  if (!has_locked_for_fork) return;
+  process_mutex().lock();
+  heap_mutex().lock();
 }
 
-void after_fork_in_parent() {
-  if (has_locked_for_fork) process_mutex().unlock();
+void unlock_after_fork() {
+  if (!has_locked_for_fork) return;
+  heap_mutex().unlock();
+  process_mutex().unlock();
 }
 
 void after_fork_in_child() {
@@ -40,7 +45,7 @@ void after_fork_in_child() {
     steady_process.has_stopped_recording = true;
     return;
   }
-  process_mutex().unlock();
+  unlock_after_fork();
   fenced([] {
     forget_parents_threads();
     forget_parents_trace();
@@ -83,7 +88,7 @@ __attribute__((constructor)) void on_load() {
   fenced([] {
     remember_start_folder();
     start_clock();
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    pthread_atfork(before_fork, unlock_after_fork, after_fork_in_child);
   });
 }
 

@@ -92,6 +92,12 @@ def test_each_forked_child_that_calls_has_a_trace_of_its_own(tracer):
     assert (model["processes"], model["calls"]) == (4, 1026)
 
 
+def test_a_plan_is_destroyed_by_a_thread_whose_chunk_lies_before_its_site(tracer):
+    tracer.client("calls=1", "waves=1", "shared=3")
+    assert len(records(tracer.trace(), "plan_destroyed")) == 1
+    check_ids(tracer.trace())
+
+
 def test_a_child_refers_to_nothing_in_its_parents_trace(tracer):
     tracer.client("plans=7", "shared=5", "fork=1", "calls=3")
     assert sorted(map(count_calls, tracer.traces())) == [3, 12]
@@ -241,7 +247,7 @@ def test_threads_under_thread_sanitizer(tracer, repo):
     sources = [*sorted(repo.glob("proto/*.cpp")), *sorted(repo.glob("shim/*.cpp"))]
     (tracer.folder / "all.cpp").write_text("".join(f'#include "{path}"\n' for path in sources))
     shim = ["-shared", "-fPIC", '-DCUDNNTRACE_VERSION="0"', "-ftls-model=initial-exec", "all.cpp"]
-    shim += [f"-Wl,--version-script={repo}/shim/exports.map", "-o", "shim.so"]
+    shim += [f"-Wl,--version-script={repo}/shim/exports.map", "-static-libstdc++", "-o", "shim.so"]
     client = [repo / "tests/shim/client.cpp", tracer.clients / "libcudnn.so.8", "-o", "client"]
     for arguments in (shim, [*client, f"-Wl,-rpath,{tracer.clients}"]):
         subprocess.run([*compile_, *arguments], cwd=tracer.folder, check=True)

@@ -8,6 +8,7 @@ import ctypes as c
 import functools
 import mmap
 import os
+import random
 import re
 import subprocess
 import sys
@@ -47,7 +48,15 @@ def bindings():
     return found
 
 
+def shift_heap():
+    """Where blocks happen to lie changes a step's time by as much as the shim does."""
+    chance, malloc = random.Random(os.environ["PYTHONHASHSEED"]), c.CDLL("libc.so.6").malloc
+    for _ in range(chance.randrange(1000)):
+        malloc(chance.randrange(600))
+
+
 def main():
+    shift_heap()
     settings = {"layout": "nchw", "precision": "fp32", "mode": "train", "benchmark": False}
     job = train.Job(argparse.Namespace(model="resnet50", batch=32, **settings))
     # The backward pass's thread starts later, and so takes this core too.
