@@ -4,14 +4,14 @@
 //
 // The handle is null, so cuDNN logs each call and then refuses it, and no GPU is needed. Rounds
 // alternate between the linked functions, which a preload hooks, and cuDNN's own. It prints the
-// median CPU nanoseconds a call of the second, and of the difference.
+// mean CPU nanoseconds a call of the second, and of the difference.
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <ctime>
 #include <deque>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
@@ -38,9 +38,9 @@ double cpu_ns_per_call(int calls, const auto& call) {
          calls;
 }
 
-double median(std::vector<double>& values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
+// Not the median, which would leave out the rounds in which the trace grows.
+double mean(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
 }
 
 void compare(int threads, int rounds, int calls, const auto& own, const auto& linked) {
@@ -56,7 +56,7 @@ void compare(int threads, int rounds, int calls, const auto& own, const auto& li
     });
   }
   for (std::thread& thread : running) thread.join();
-  std::printf("%.1f %.1f\n", median(base), median(added));
+  std::printf("%.1f %.1f\n", mean(base), mean(added));
 }
 
 int run_graph_calls(const std::string& json, int threads, int rounds, int calls) {
