@@ -144,11 +144,11 @@ const PlanSite* check_site(ThreadState& thread, const PlanCall& call, const Plan
   const std::shared_ptr<Node> node = find_node(call.plan);
   if (!node || !node->plan) return nullptr;
   Plan& plan = *node->plan;
-  const uint32_t site = cached && cached->plan_number == plan.number
-                            ? cached->site
-                            : define_site(thread.recorder, *plan.subject, call.occasion,
-                                          plan.choice, plan.workspace_bytes);
-  if (!cached || cached->plan_number != plan.number) note_running(plan, call.occasion);
+  const bool is_known = cached && cached->plan_number == plan.number;
+  const uint32_t site = is_known ? cached->site
+                                 : define_site(thread.recorder, *plan.subject, call.occasion,
+                                               plan.choice, plan.workspace_bytes);
+  if (!is_known) note_running(plan, call.occasion);
   return &thread.plan_sites.store(call, {count, plan.number, site});
 }
 
@@ -210,9 +210,7 @@ cudnnStatus_t on_set_attribute(const Cudnn& cudnn, decltype(&cudnnBackendSetAttr
                                cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                                int64_t count, const void* elements) {
   const cudnnStatus_t status = real(descriptor, name, type, count, elements);
-  if (status != CUDNN_STATUS_SUCCESS || !elements || count < 1) {
-    return status;
-  }
+  if (status != CUDNN_STATUS_SUCCESS || !elements || count < 1) return status;
   fenced([&] {
     if (name == kOverrideShapes && cudnn.is_recorded) warn_of_overridden_shapes();
     const std::shared_ptr<Node> node = find_node(descriptor);

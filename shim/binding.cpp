@@ -134,13 +134,15 @@ void warn_of_guess(const Cudnn& cudnn) {
 const Cudnn& any_loaded_cudnn() {
   const Cudnn* first = &no_cudnn();
   for (const LoadedObject& object : loaded_objects()) {
-    void* handle = object.is_shim() ? nullptr : object.open();
+    // After the first, only another copy is of interest.
+    const bool has_first = first != &no_cudnn();
+    if (object.is_shim() || (has_first && !object.is_main_part_of_cudnn())) continue;
+    void* handle = object.open();
     if (!handle) continue;
     void* const telltale = find_symbol(handle, kTelltale);
-    if (telltale && first == &no_cudnn()) {
+    if (telltale && !has_first) {
       first = &cudnn_in({handle}, true);
-    } else if (telltale && object.is_main_part_of_cudnn() &&
-               telltale != reinterpret_cast<void*>(first->cudnnGetVersion)) {
+    } else if (telltale && telltale != reinterpret_cast<void*>(first->cudnnGetVersion)) {
       warn_of_guess(*first);
     }
     dlclose(handle);

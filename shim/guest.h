@@ -1,4 +1,4 @@
-// What keeps the shim from disturbing its host: one lock, and a fence around its own work.
+// What keeps the shim from disturbing its host: its locks, and a fence around its own work.
 #pragma once
 
 #include <pthread.h>
